@@ -1,0 +1,1 @@
+"""The Agent that users hold."""

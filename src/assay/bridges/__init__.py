@@ -1,0 +1,1 @@
+"""Other front ends: MCP, ACP and batch."""

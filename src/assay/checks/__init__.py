@@ -1,0 +1,1 @@
+"""Toolchains, their results, and the verdict."""

@@ -1,0 +1,1 @@
+"""Assembles a coding agent from the packages below it."""

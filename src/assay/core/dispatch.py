@@ -1,0 +1,170 @@
+"""Run the calls of one reply. Every call gets exactly one result, in call order, whatever happens."""
+
+import asyncio
+import functools
+import inspect
+import json
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from assay.core.conversation import INTERRUPTED
+from assay.core.events import Emit, Event, ToolFinished, ToolStarted
+from assay.core.messages import ToolCall, ToolResult
+from assay.core.threads import in_thread
+from assay.core.tools import Output
+from assay.core.turn import Call, Proceed, Turn, result_budget, running_call
+from assay.core.validation import InvalidValueError, conform
+from assay.core.values import build, to_json
+from assay.errors import AssayError
+
+MAX_PARALLEL = 8
+MAX_CALLS = 128
+
+log = logging.getLogger("assay.tools")
+
+
+async def run_calls(turn: Turn, calls: Sequence[ToolCall]) -> None:
+    """Answer the calls of the last reply. Neighbouring reads run together; anything else runs alone."""
+    results: dict[int, ToolResult] = {}
+    recorded = 0
+
+    async def answer(index: int) -> None:
+        nonlocal recorded
+        call = calls[index]
+        results[index] = ToolResult(call.id, call.name, INTERRUPTED, is_error=True)
+        if index >= MAX_CALLS:
+            call = replace(call, problem=f"a reply may hold at most {MAX_CALLS} calls. Send the rest again.")
+        results[index] = await run_call(turn, call)
+        finished.add(index)
+        while recorded in finished:
+            recorded += 1
+            turn.conversation.add(results[recorded - 1])
+
+    finished: set[int] = set()
+    try:
+        while recorded < len(calls) and turn.stop is None:
+            end = recorded + 1
+            while end < min(len(calls), recorded + MAX_PARALLEL) and _reads(turn, calls[recorded], calls[end]):
+                end += 1
+            if end == recorded + 1:
+                await answer(recorded)
+                continue
+            outcomes = await asyncio.gather(*map(answer, range(recorded, end)), return_exceptions=True)
+            for outcome in filter(None, outcomes):
+                raise outcome
+    finally:
+        while recorded in results:
+            recorded += 1
+            turn.conversation.add(results[recorded - 1])
+        turn.conversation.close_open_calls()
+
+
+async def run_call(turn: Turn, call: ToolCall) -> ToolResult:
+    """Run one call through the hooks, without touching the history."""
+    log.info("call %s", call.name)
+    log.debug("arguments of %s: %r", call.name, call.arguments)
+    turn.emit(ToolStarted(call))
+    started = time.monotonic()
+    output = Output(INTERRUPTED, is_error=True, summary="interrupted")
+    try:
+        output = await _output_of(turn, call)
+    finally:
+        seconds = time.monotonic() - started
+        result = ToolResult(call.id, call.name, output.text, output.is_error, output.attachments)
+        log.info("%s %s in %.2f s", call.name, "failed" if output.is_error else "succeeded", seconds)
+        turn.emit(ToolFinished(call, result, seconds, output.summary or _summary(output)))
+    turn.stop = turn.stop or output.stop
+    return result
+
+
+def clip(text: str, limit: int) -> str:
+    """Text of at most `limit` characters: its head and tail, and how much was left out."""
+    if len(text) <= limit:
+        return text
+    half = max(0, limit - 60) // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
+
+
+def _prepare(turn: Turn, call: ToolCall) -> Call | Output:
+    if call.problem:
+        return Output.error(call.problem)
+    tool = turn.tools.find(call.name)
+    if tool is None:
+        names = ", ".join(t.name for t in turn.tools) or "none"
+        return Output.error(f"unknown tool {call.name[:200]}. The tools are: {names}.")
+    # A handler made from a signature takes no other names; a raw schema decides for itself.
+    schema = tool.parameters | {"additionalProperties": False} if tool.types else tool.parameters
+    try:
+        arguments = conform(call.arguments, schema)
+    except InvalidValueError as problem:
+        return Output.error(f"bad arguments for {tool.name}: {problem}. Correct them and call it again.")
+    return Call(call.id, tool, arguments, turn, _from_any_thread(turn.emit))
+
+
+def _reads(turn: Turn, *calls: ToolCall) -> bool:
+    return all(isinstance(ready := _prepare(turn, call), Call) and ready.effect == "read" for call in calls)
+
+
+async def _output_of(turn: Turn, call: ToolCall) -> Output:
+    ready = _prepare(turn, call)
+    if isinstance(ready, Output):
+        return ready
+    proceed: Proceed = _invoke
+    for hook in reversed(turn.hooks):
+        proceed = functools.partial(hook.around_call, proceed=proceed)
+    token = running_call.set(ready)
+    try:
+        try:
+            output = await proceed(ready)
+        except Exception as error:
+            output = _failure(ready, error)
+        # Lone surrogates, as in undecodable file names, cannot be sent to any service.
+        text = clip(output.text, result_budget()).encode(errors="replace").decode()
+        return replace(output, text=text or "(no output)")
+    finally:
+        running_call.reset(token)
+
+
+async def _invoke(call: Call) -> Output:
+    tool = call.tool
+    try:
+        arguments = {name: build(v, tool.types[name]) if name in tool.types else v for name, v in call.arguments.items()}
+        if inspect.iscoroutinefunction(tool.handler):
+            value = await tool.handler(**arguments)
+        else:
+            value = await in_thread(tool.handler, **arguments)
+            value = await value if inspect.isawaitable(value) else value
+        if isinstance(value, Output):
+            return value
+        return Output(value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False))
+    except Exception as error:
+        return _failure(call, error)
+
+
+def _failure(call: Call, error: Exception) -> Output:
+    if isinstance(error, InvalidValueError):
+        return Output.error(f"bad arguments for {call.tool.name}: {error}")
+    if isinstance(error, AssayError):
+        return Output.error(str(error))
+    log.debug("%s raised", call.tool.name, exc_info=error)
+    return Output.error(f"{type(error).__name__}: {error}")
+
+
+def _summary(output: Output) -> str:
+    lines = output.text.strip().splitlines() or [""]
+    return lines[0][:200] if output.is_error or len(lines) == 1 else f"{len(lines)} lines"
+
+
+def _from_any_thread(emit: Emit) -> Emit:
+    loop, thread = asyncio.get_running_loop(), threading.current_thread()
+
+    def deliver(event: Event) -> None:
+        if threading.current_thread() is thread:
+            emit(event)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(emit, event)
+
+    return deliver

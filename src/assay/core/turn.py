@@ -1,0 +1,105 @@
+"""One turn in progress, and the three seams through which everything else joins the loop."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from assay.core.conversation import Conversation
+from assay.core.events import Emit, Event, Replied, Result, Stop
+from assay.core.messages import JsonObject, Usage
+from assay.core.model import Model, Profile, Reply, Request
+from assay.core.tools import Effect, Output, Registry, Tool
+from assay.errors import ContextOverflowError
+
+MAX_RESULT_CHARS = 50_000
+
+
+@dataclass
+class Turn:
+    conversation: Conversation
+    model: Model
+    tools: Registry
+    system: str = ""
+    hooks: Sequence["Hook"] = ()
+    max_steps: int = 20
+    max_tokens: int | None = None
+    timeout: float | None = None
+    output_schema: JsonObject | None = None
+
+    profile: Profile = field(default_factory=Profile)
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+    text: str = ""
+    # A hook sets this to end the turn.
+    stop: Stop | None = None
+    # Set while the service refuses the request for its size: a `before_request` hook should shorten the history.
+    overflow: ContextOverflowError | None = None
+
+    def emit(self, event: Event) -> None:
+        self.conversation.emit(event)
+
+    def request(self) -> Request:
+        specs = tuple(tool.spec for tool in self.tools)
+        return Request(tuple(self.conversation.messages), self.system, specs, output_schema=self.output_schema)
+
+    def spend(self, usage: Usage) -> None:
+        """Count tokens used on this turn's behalf, by a summary or a subagent too."""
+        self.usage += usage
+        self.conversation.usage += usage
+
+    async def send(self, request: Request) -> Reply:
+        reply = await self.model.reply(request, self.emit)
+        self.spend(reply.usage)
+        self.emit(Replied(reply.usage))
+        return reply
+
+    def result(self) -> Result:
+        return Result(self.text, self.stop or "finished", self.steps, self.usage)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A validated call on its way to its handler. `emit` may be used from any thread."""
+
+    id: str
+    tool: Tool
+    arguments: JsonObject
+    turn: Turn
+    emit: Emit
+
+    @property
+    def effect(self) -> Effect:
+        return self.tool.effect_of(self.arguments)
+
+
+Proceed: TypeAlias = Callable[[Call], Awaitable[Output]]
+
+
+class Hook:
+    """Override any of the three seams. Hooks run in order; around a call, the first is outermost."""
+
+    async def before_request(self, turn: Turn) -> None:
+        """Runs before each model request. It may change the history or the tools, or set `turn.stop`."""
+
+    async def around_call(self, call: Call, proceed: Proceed) -> Output:
+        """Runs in place of a tool's handler. It may refuse the call, or alter it or its output."""
+        return await proceed(call)
+
+    async def before_stop(self, turn: Turn) -> str | None:
+        """Runs when the model has answered. Text that it returns goes to the model, and the turn goes on."""
+        return None
+
+
+running_call: ContextVar[Call | None] = ContextVar("running_call", default=None)
+
+
+def current_call() -> Call | None:
+    """The call that this handler is serving, or None when it was called as a plain function."""
+    return running_call.get()
+
+
+def result_budget() -> int:
+    """How many characters the running tool may return: about a fifth of the model's window."""
+    call = current_call()
+    return MAX_RESULT_CHARS if call is None else max(2_000, min(MAX_RESULT_CHARS, call.turn.profile.window * 2 // 3))

@@ -1,0 +1,27 @@
+"""Errors that a user can act on. Each message names the cause and the next step."""
+
+
+class AssayError(Exception):
+    """An expected failure. Front ends print its message, never a traceback."""
+
+
+class UsageError(AssayError):
+    """Bad flags, settings or arguments."""
+
+
+class ToolError(AssayError):
+    """Raised in a tool: the model gets `error: ` and the message, and the loop goes on."""
+
+
+class ModelError(AssayError):
+    """The model service failed."""
+
+
+class ContextOverflowError(ModelError):
+    """The request does not fit the model's window."""
+
+
+def missing_extra(feature: str, extra: str) -> UsageError:
+    return UsageError(
+        f"{feature} needs the '{extra}' extra. In Assay's source folder, run: pip install '.[{extra}]'"
+    )

@@ -1,0 +1,1 @@
+"""Wire formats of model services, and the models that wrap a model."""

@@ -1,0 +1,1 @@
+"""What needs approval, and which secrets are hidden."""

@@ -1,0 +1,1 @@
+"""Settings, trust, instructions and skills."""

@@ -1,0 +1,47 @@
+"""One project folder: its fence, files, commands and snapshots."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from assay.errors import UsageError
+from assay.workspace.fence import Fence
+from assay.workspace.files import Files
+from assay.workspace.grants import Grants
+from assay.workspace.shell import Shell
+
+if TYPE_CHECKING:
+    from assay.workspace.snapshots import Snapshots
+
+
+class Workspace:
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        extra_dirs: Iterable[str | os.PathLike[str]] = (),
+        allow: Iterable[str] = (),
+        sandbox: bool = True,
+    ) -> None:
+        self.root = _folder(root)
+        self.fence = Fence(self.root, [_folder(path) for path in extra_dirs])
+        self.files = Files(self.fence)
+        self.shell = Shell(self.fence, Grants.from_rules(allow), sandbox=sandbox)
+
+    @cached_property
+    def snapshots(self) -> "Snapshots":
+        from assay.workspace.snapshots import Snapshots
+
+        return Snapshots(self.root)
+
+    def close(self) -> None:
+        self.shell.close()
+
+
+def _folder(path: str | os.PathLike[str]) -> Path:
+    folder = Path(path).expanduser().resolve()
+    if not folder.is_dir():
+        raise UsageError(f"{path} is not a folder. Name one that exists.")
+    return folder

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+_PROVIDER_PREFIXES = ("ASSAY_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_")
+
+
+@pytest.fixture(autouse=True)
+def isolated_user(tmp_path_factory, monkeypatch):
+    """No test sees the developer's settings, state or keys."""
+    home = tmp_path_factory.mktemp("user")
+    for name in list(os.environ):
+        if name.startswith(_PROVIDER_PREFIXES) and not name.startswith("ASSAY_TEST_") or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
+    return home
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty project folder, with room beside it for files outside the project."""
+    root = tmp_path.resolve() / "project"
+    root.mkdir()
+    return root
