@@ -21,6 +21,10 @@ class ContextOverflowError(ModelError):
     """The request does not fit the model's window."""
 
 
+class InvalidAnswerError(AssayError):
+    """`ask` did not get a valid object from the model."""
+
+
 def missing_extra(feature: str, extra: str) -> UsageError:
     return UsageError(
         f"{feature} needs the '{extra}' extra. In Assay's source folder, run: pip install '.[{extra}]'"

@@ -1,6 +1,7 @@
 """The loop: reason, act, observe."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from assay.core.dispatch import run_calls
@@ -19,11 +20,11 @@ _NEVER_RAN = {
 }
 
 
-async def run_turn(turn: Turn) -> Result:
-    """Run until the model answers or something stops it. However it ends, the history is valid."""
+async def run_turn(turn: Turn, drive: Callable[[Turn], Awaitable[None]]) -> Result:
+    """Drive a turn, usually with `loop`, within its time limit. However it ends, `turn.stop` says how."""
     try:
         async with asyncio.timeout(turn.timeout) as deadline:
-            await _loop(turn)
+            await drive(turn)
     except asyncio.CancelledError:
         turn.stop = "interrupted"
         raise
@@ -35,15 +36,17 @@ async def run_turn(turn: Turn) -> Result:
     return turn.result()
 
 
-async def _loop(turn: Turn) -> None:
+async def loop(turn: Turn) -> None:
+    """Run until the model answers or something stops it."""
     conversation, repeats = turn.conversation, Repeats()
     while turn.stop is None:
-        if turn.max_tokens is not None and turn.usage.input + turn.usage.output >= turn.max_tokens:
+        if turn.over_budget:
             turn.stop = "budget"
         elif turn.steps >= turn.max_steps:
             conversation.tell(LAST_ROUND)
-            await _reason(turn, tools_off=True)
-            turn.stop = turn.stop or "max_steps"
+            turn.tool_choice = "none"
+            await _reason(turn)
+            turn.steps, turn.stop = turn.max_steps, turn.stop or "max_steps"
         elif calls := await _reason(turn):
             await run_calls(turn, calls)
             count = repeats.record(calls, conversation.messages[-len(calls) :])
@@ -64,16 +67,16 @@ async def _try_to_stop(turn: Turn) -> None:
         turn.stop = turn.stop or "finished"
 
 
-async def _reason(turn: Turn, tools_off: bool = False) -> tuple[ToolCall, ...]:
+async def _reason(turn: Turn) -> tuple[ToolCall, ...]:
     """One model round. Returns the calls that now await their results."""
     conversation = turn.conversation
     while conversation.inbox:
         conversation.add(conversation.inbox.pop(0))
-    reply = await _request(turn, tools_off)
+    reply = await _request(turn)
     if reply is None:
         return ()
-    turn.steps += not tools_off
-    message = _without_calls(reply.message) if tools_off else _runnable(reply)
+    turn.steps += 1
+    message = _without_calls(reply.message) if turn.tool_choice == "none" else _runnable(reply)
     turn.text = message.text
     if message.text or message.calls:
         conversation.add(message)
@@ -85,7 +88,7 @@ async def _reason(turn: Turn, tools_off: bool = False) -> tuple[ToolCall, ...]:
     return message.calls
 
 
-async def _request(turn: Turn, tools_off: bool) -> Reply | None:
+async def _request(turn: Turn) -> Reply | None:
     refused = None
     for _ in range(MAX_OVERFLOWS):
         turn.profile = await turn.model.profile(turn.emit)
@@ -93,7 +96,7 @@ async def _request(turn: Turn, tools_off: bool) -> Reply | None:
             await hook.before_request(turn)
         if turn.stop:
             return None
-        request = replace(turn.request(), tool_choice="none" if tools_off else "auto")
+        request = turn.request()
         if request == refused:
             break
         try:

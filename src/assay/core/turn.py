@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from assay.core.conversation import Conversation
 from assay.core.events import Emit, Event, Replied, Result, Stop
@@ -26,6 +26,7 @@ class Turn:
     max_tokens: int | None = None
     timeout: float | None = None
     output_schema: JsonObject | None = None
+    tool_choice: Literal["auto", "none", "required"] = "auto"
 
     profile: Profile = field(default_factory=Profile)
     steps: int = 0
@@ -41,12 +42,16 @@ class Turn:
 
     def request(self) -> Request:
         specs = tuple(tool.spec for tool in self.tools)
-        return Request(tuple(self.conversation.messages), self.system, specs, output_schema=self.output_schema)
+        return Request(tuple(self.conversation.messages), self.system, specs, self.tool_choice, self.output_schema)
 
     def spend(self, usage: Usage) -> None:
         """Count tokens used on this turn's behalf, by a summary or a subagent too."""
         self.usage += usage
         self.conversation.usage += usage
+
+    @property
+    def over_budget(self) -> bool:
+        return self.max_tokens is not None and self.usage.input + self.usage.output >= self.max_tokens
 
     async def send(self, request: Request) -> Reply:
         reply = await self.model.reply(request, self.emit)
@@ -89,6 +94,9 @@ class Hook:
     async def before_stop(self, turn: Turn) -> str | None:
         """Runs when the model has answered. Text that it returns goes to the model, and the turn goes on."""
         return None
+
+    async def aclose(self) -> None:
+        """Runs when the agent is closed."""
 
 
 running_call: ContextVar[Call | None] = ContextVar("running_call", default=None)

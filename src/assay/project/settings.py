@@ -1,0 +1,178 @@
+"""What can be set, and how the layers combine: flags beat the environment, then the project, then the user."""
+
+import os
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from assay.core.schema import schema_of
+from assay.core.validation import InvalidValueError, conform
+from assay.errors import UsageError
+from assay.places import config_dir
+from assay.project import trust
+from assay.project.files import read_mcp_servers, read_toml
+
+FORMAT = 1
+PROJECT_FILE = "assay.toml"
+
+
+def _setting(default: Any, about: str) -> Any:
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata={"about": about})
+    return field(default=default, metadata={"about": about})
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = _setting(None, "The model, as `PROVIDER:NAME`")
+    base_url: str | None = _setting(None, "The URL of the model's server")
+    fallbacks: tuple[str, ...] = _setting((), "Models to turn to, in order, when the service fails")
+    effort: str | None = _setting(None, "Reasoning effort")
+    tool_protocol: Literal["auto", "native", "text"] = _setting("auto", "How tool calls travel")
+    window: int | None = _setting(None, "The model's context size in tokens, in place of a look-up")
+    prices: dict[str, dict[str, float]] = _setting({}, "By model: `input`, `output` and `cached` per million tokens")
+    small: Literal["auto", "on", "off"] = _setting("auto", "Whether to guide the model as a small one")
+    without: tuple[Literal["ranking", "functions", "prefill", "variety", "progress"], ...] = _setting(
+        (), "Small-model mechanisms to switch off"
+    )
+
+    check: tuple[str, ...] = _setting((), "Commands that must pass, whatever the model does; replace detection")
+    checks: dict[str, tuple[str, ...]] = _setting({}, "Commands for `build`, `test` and `lint`, in place of detected ones")
+    no_check: bool = _setting(False, "Run no check")
+    check_timeout: float = _setting(600, "Seconds that one check may take")
+    check_retries: int = _setting(3, "How often a failing check goes back to the model")
+    allow_test_changes: bool = _setting(False, "Accept changes to existing tests and their configuration")
+    allow_old_failures: bool = _setting(False, "Exit 0 when every failure was there before")
+
+    attempts: int | None = _setting(None, "Fresh tries at a task; 1, or more for a small model")
+    max_steps: int = _setting(100, "Model rounds in a turn")
+    max_tokens: int | None = _setting(None, "Tokens that a turn may use")
+    timeout: float | None = _setting(None, "Seconds that a turn may take")
+
+    mode: Literal["auto", "ask", "read-only"] = _setting("auto", "Which changes need approval")
+    sandbox: Literal["auto", "off"] = _setting("auto", "Whether commands run in the sandbox")
+    add_dirs: tuple[str, ...] = _setting((), "Other folders that tools and commands may change")
+    allow: tuple[str, ...] = _setting((), "Rules for what needs no approval")
+    deny: tuple[str, ...] = _setting((), "Rules for what is always refused")
+
+    mcp_servers: dict[str, dict[str, Any]] = _setting({}, "MCP servers by name, shaped as in `.mcp.json`")
+    hooks: dict[str, Any] = _setting({}, "Commands to run around tool calls and at stop")
+    plugins: tuple[str, ...] = _setting((), "Python files, or entry points, that add tools")
+
+    phases: dict[str, Any] = _setting({}, "One-turn chat commands to add, by name")
+    subagent_model: str | None = _setting(None, "The model of subagents")
+    vi_mode: bool = _setting(False, "vi keys in chat")
+    bell: bool = _setting(True, "Ring when a long turn ends or needs you")
+    theme: Literal["auto", "dark", "light"] = _setting("auto", "The terminal's background")
+
+    # What the project asks for and was not given, because the user has not trusted it. Not itself a setting.
+    untrusted: dict[str, Any] = field(default_factory=dict)
+
+
+SETTING_FIELDS = {f.name: f for f in fields(Settings) if "about" in f.metadata}
+_ACCUMULATED = ("allow", "deny", "add_dirs", "plugins")
+_POSITIVE = ("window", "check_timeout", "attempts", "max_steps", "max_tokens", "timeout")
+_ENVIRONMENT = {"ASSAY_MODEL": "model", "ASSAY_BASE_URL": "base_url"}
+_CHECK_KINDS = ("build", "test", "lint")
+
+
+def user_file() -> Path:
+    return config_dir() / "settings.toml"
+
+
+def load_settings(root: Path, **flags: Any) -> Settings:
+    """The settings in force in a project. A flag that is None was not given."""
+    user = _file_layer(user_file())
+    project = _file_layer(root / PROJECT_FILE)
+    if servers := read_mcp_servers(root / ".mcp.json"):
+        found = _checked({"mcp_servers": servers}, str(root / ".mcp.json"))["mcp_servers"]
+        project["mcp_servers"] = found | project.get("mcp_servers", {})
+    withheld = trust.needing_trust(project, user)
+    if withheld and trust.is_trusted(root, withheld):
+        withheld = {}
+    environment = {key: os.environ[name] for name, key in _ENVIRONMENT.items() if os.environ.get(name)}
+    settings = Settings(untrusted=withheld)
+    for layer in (user, {k: v for k, v in project.items() if k not in withheld}, environment):
+        settings = _overlay(settings, layer)
+    return with_overrides(settings, **flags)
+
+
+def with_overrides(settings: Settings, **flags: Any) -> Settings:
+    return _overlay(settings, _checked({k: v for k, v in flags.items() if v is not None}, "the options"))
+
+
+def _overlay(settings: Settings, layer: dict[str, Any]) -> Settings:
+    merged = dict(layer)
+    for key, value in layer.items():
+        below = getattr(settings, key)
+        if key in _ACCUMULATED:
+            merged[key] = tuple(dict.fromkeys((*below, *value)))
+        elif isinstance(value, dict):
+            merged[key] = below | value
+    if settings.model and trust.provider_of(layer.get("model", settings.model)) != trust.provider_of(settings.model):
+        merged.setdefault("base_url", None)  # One provider's key must never go to another's URL.
+    if layer.get("check") and layer.get("no_check"):
+        raise UsageError("A check is both required and turned off. Drop either --check or --no-check.")
+    if layer.get("check"):
+        merged["no_check"] = False
+    elif layer.get("no_check"):
+        merged["check"] = ()
+    return replace(settings, **merged)
+
+
+def _file_layer(path: Path) -> dict[str, Any]:
+    values = read_toml(path)
+    version = values.pop("version", FORMAT)
+    if version != FORMAT:
+        raise UsageError(f"{path} has settings format {version!r}, and this Assay reads format {FORMAT}. Upgrade Assay.")
+    layer = _checked(values, str(path))
+    if "add_dirs" in layer:
+        layer["add_dirs"] = tuple(str(path.parent / os.path.expanduser(folder)) for folder in layer["add_dirs"])
+    if "plugins" in layer:
+        layer["plugins"] = tuple(
+            str(path.parent / os.path.expanduser(p)) if p.endswith(".py") else p for p in layer["plugins"]
+        )
+    return layer
+
+
+def _checked(values: dict[str, Any], source: str) -> dict[str, Any]:
+    checked = {}
+    for written, value in values.items():
+        key = written.lower().replace("-", "_")
+        if key not in SETTING_FIELDS:
+            raise UsageError(f"Unknown setting {written!r} in {source}. {_suggestion(key)}")
+        schema = schema_of(SETTING_FIELDS[key].type)
+        schema = schema["anyOf"][0] if "anyOf" in schema else schema
+        if key in _POSITIVE:
+            schema["exclusiveMinimum"] = 0
+        elif key == "check_retries":
+            schema["minimum"] = 0
+        elif key == "check":
+            schema["items"]["pattern"] = r"\S"
+        elif key == "checks":
+            kinds = dict.fromkeys(_CHECK_KINDS, schema["additionalProperties"])
+            schema |= {"properties": kinds, "additionalProperties": False}
+        try:
+            value = conform({key: _plain(value, schema)}, {"properties": {key: schema}, "required": [key]})[key]
+        except InvalidValueError as problem:
+            raise UsageError(f"In {source}, {problem}. Correct it and run again.") from None
+        checked[key] = tuple(value) if isinstance(value, list) else value
+    return checked
+
+
+def _plain(value: Any, schema: dict[str, Any]) -> Any:
+    """Python values as TOML would give them. One string stands for a list of one, even `[ -f x ]`."""
+    if isinstance(value, str | os.PathLike) and schema.get("type") == "array":
+        value = [value]
+    if isinstance(value, list | tuple):
+        return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
+    if isinstance(value, dict) and (inner := schema.get("properties", {}).get("test")):
+        return {kind: _plain(commands, inner) for kind, commands in value.items()}
+    return value
+
+
+def _suggestion(key: str) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(key, SETTING_FIELDS, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"The settings are: {', '.join(SETTING_FIELDS)}."
