@@ -1,0 +1,20 @@
+import unittest
+
+from shop.cart import Cart
+from shop.tax import rate_for, with_tax
+
+
+class TaxTest(unittest.TestCase):
+    def test_an_unknown_category_has_the_standard_rate(self):
+        self.assertEqual(rate_for("toys"), 20)
+
+    def test_tax_is_added_to_the_price(self):
+        self.assertEqual(with_tax(1000, "books"), 1070)
+
+
+class CartTest(unittest.TestCase):
+    def test_quantities_are_counted(self):
+        cart = Cart()
+        cart.add("tea", 300, "food", quantity=2)
+        cart.add("mug", 500)
+        self.assertEqual(cart.count(), 3)
