@@ -1,0 +1,75 @@
+"""Edits as a unified diff, in git's dialect."""
+
+import difflib
+import json
+import os
+import re
+
+from assay.workspace.trees.entries import Edit, Entry, is_file
+from assay.workspace.trees.store import Store
+
+# Matching lines takes quadratic time at worst. Past this many differing lines, they are shown as one replaced block.
+MAX_MATCHED_LINES = 5_000
+_CONTEXT = 3
+
+
+def patch_of(store: Store, edits: list[Edit]) -> str:
+    return "".join(_patch(store, edit) for edit in sorted(edits, key=lambda edit: edit.path) if edit.is_of_file)
+
+
+def _patch(store: Store, edit: Edit) -> str:
+    before, after = (side if is_file(side) else None for side in (edit.before, edit.after))
+    old_name, new_name = _quoted("a/" + edit.path), _quoted("b/" + edit.path)
+    head = f"diff --git {old_name} {new_name}\n"
+    if before is None and after:
+        head, old_name = f"{head}new file mode {_mode(after)}\n", "/dev/null"
+    elif after is None and before:
+        head, new_name = f"{head}deleted file mode {_mode(before)}\n", "/dev/null"
+    elif before and after and _mode(before) != _mode(after):
+        head += f"old mode {_mode(before)}\nnew mode {_mode(after)}\n"
+    if not edit.is_saved:
+        return f"{head}Large files {old_name} and {new_name} differ (not covered by undo)\n"
+    old, new = (store.get(side.id) if side else b"" for side in (before, after))
+    if old == new:
+        return head
+    old_text, new_text = _text(old), _text(new)
+    if old_text is None or new_text is None or old_text == new_text:
+        return f"{head}Binary files {old_name} and {new_name} differ\n"
+    return f"{head}--- {old_name}\n+++ {new_name}\n{_hunks(_lines(old_text), _lines(new_text))}"
+
+
+def _hunks(old: list[str], new: list[str]) -> str:
+    skipped = max(0, len(os.path.commonprefix([old, new])) - _CONTEXT)
+    old, new = old[skipped:], new[skipped:]
+    if (tail := len(os.path.commonprefix([old[::-1], new[::-1]])) - 2 * _CONTEXT) > 0:
+        old, new = old[:-tail], new[:-tail]
+    if max(len(old), len(new)) > MAX_MATCHED_LINES:
+        lines = [f"@@ -{int(bool(old))},{len(old)} +{int(bool(new))},{len(new)} @@\n"]
+        lines += ["-" + line for line in old] + ["+" + line for line in new]
+    else:
+        lines = list(difflib.unified_diff(old, new, n=_CONTEXT))[2:]
+    return "".join(_finished(line, skipped) for line in lines)
+
+
+def _finished(line: str, skipped: int) -> str:
+    if line.startswith("@@"):
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
+    return line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
+
+
+def _lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _text(data: bytes) -> str | None:
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace")
+    return None if b"\0" in data[:8192] else data.decode(errors="backslashreplace")
+
+
+def _mode(entry: Entry) -> str:
+    return "120000" if entry.kind == "link" else f"10{entry.mode:04o}"
+
+
+def _quoted(name: str) -> str:
+    return name if name.isprintable() and '"' not in name else json.dumps(name)
