@@ -1,0 +1,90 @@
+"""Unified diffs that stay quick on large files."""
+
+import difflib
+import re
+
+CONTEXT = 3
+# Beyond this many lines between the first and the last change, the shortest diff takes too long to find.
+MAX_COMPARED_LINES = 4_000
+
+# Lines old[a:b] became new[c:d].
+Difference = tuple[int, int, int, int]
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings. Unlike `str.splitlines`, a form feed or U+2028 does not end one."""
+    return re.findall(r"[^\n]*\n|[^\n]+" if "\n" in text else r"[^\r]*\r|[^\r]+", text)
+
+
+def differences(old: list[str], new: list[str]) -> list[Difference]:
+    shorter = min(len(old), len(new))
+    head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
+    tail = next((i for i in range(shorter - head) if old[-1 - i] != new[-1 - i]), shorter - head)
+    old_end, new_end = len(old) - tail, len(new) - tail
+    if max(old_end, new_end) - head <= MAX_COMPARED_LINES:
+        codes = difflib.SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
+        return [(head + a, head + b, head + c, head + d) for tag, a, b, c, d in codes if tag != "equal"]
+    return _greedy_differences(old, new, head)
+
+
+def unified(path: str, before: str | None, after: str) -> str:
+    """A diff that `git apply` takes. `before` is None for a new file."""
+    old, new = split_lines(before or ""), split_lines(after)
+    hunks: list[list[Difference]] = []
+    for difference in differences(old, new):
+        if hunks and difference[0] - hunks[-1][-1][1] <= 2 * CONTEXT:
+            hunks[-1].append(difference)
+        else:
+            hunks.append([difference])
+    if not hunks and before is not None:
+        return ""
+    header = f"--- {'/dev/null' if before is None else f'a/{path}'}\n+++ b/{path}\n"
+    return header + "".join(_hunk(old, new, hunk) for hunk in hunks)
+
+
+def _greedy_differences(old: list[str], new: list[str], start: int) -> list[Difference]:
+    """In linear time: after each mismatch, take the nearest pair of equal lines."""
+    found = []
+    a = c = start
+    while a < len(old) or c < len(new):
+        if a < len(old) and c < len(new) and old[a] == new[c]:
+            a, c = a + 1, c + 1
+        else:
+            b, d = _next_common(old, new, a, c)
+            found.append((a, b, c, d))
+            a, c = b, d
+    return found
+
+
+def _next_common(old: list[str], new: list[str], a: int, c: int) -> tuple[int, int]:
+    in_old: dict[str, int] = {}
+    in_new: dict[str, int] = {}
+    for step in range(max(len(old) - a, len(new) - c)):
+        if a + step < len(old):
+            in_old.setdefault(old[a + step], a + step)
+            if old[a + step] in in_new:
+                return a + step, in_new[old[a + step]]
+        if c + step < len(new):
+            in_new.setdefault(new[c + step], c + step)
+            if new[c + step] in in_old:
+                return in_old[new[c + step]], c + step
+    return len(old), len(new)
+
+
+def _hunk(old: list[str], new: list[str], hunk: list[Difference]) -> str:
+    lead, trail = min(CONTEXT, hunk[0][0]), min(CONTEXT, len(old) - hunk[-1][1])
+    position, end = hunk[0][0] - lead, hunk[-1][1] + trail
+    out = [f"@@ -{_range(position, end)} +{_range(hunk[0][2] - lead, hunk[-1][3] + trail)} @@\n"]
+    for a, b, c, d in hunk:
+        out += _marked(" ", old[position:a]) + _marked("-", old[a:b]) + _marked("+", new[c:d])
+        position = b
+    return "".join(out + _marked(" ", old[position:end]))
+
+
+def _range(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+def _marked(mark: str, lines: list[str]) -> list[str]:
+    endings = {"\n": "", "\r": "\n"}
+    return [mark + line + endings.get(line[-1], "\n\\ No newline at end of file\n") for line in lines]

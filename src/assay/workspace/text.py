@@ -1,0 +1,132 @@
+"""Bytes to text and back again, without loss."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass
+
+from assay.errors import UsageError
+
+MAX_TEXT_BYTES = 1_000_000
+SAMPLE_BYTES = 64 * 1024
+
+# In order of preference, where the bytes fit several equally well.
+LEGACY_ENCODINGS = ("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp950", "euc_jp", "koi8_r", "cp1253")
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Text:
+    """`encode(text)` gives back the very bytes. A byte that the encoding does not define is a lone surrogate."""
+
+    text: str
+    encoding: str = "utf-8"
+    bom: bytes = b""
+
+    @property
+    def wide(self) -> bool:
+        return self.encoding.startswith(("utf-16", "utf-32"))
+
+    @property
+    def errors(self) -> str:
+        return "surrogatepass" if self.wide else "surrogateescape"
+
+    @property
+    def newline(self) -> str:
+        """The usual line ending. A bare CR ends lines only in a file that has no LF."""
+        feeds = self.text.count("\n")
+        if not feeds:
+            return "\r" if "\r" in self.text else "\n"
+        return "\r\n" if self.text.count("\r\n") * 2 > feeds else "\n"
+
+    @property
+    def plain(self) -> str:
+        """The text as a model should see it: LF line endings, and nothing that cannot be sent."""
+        return sendable(self.text.replace("\r\n" if "\n" in self.text else "\r", "\n"))
+
+    def encode(self, text: str) -> bytes:
+        """Other text, saved the way that this was. Raises UnicodeEncodeError."""
+        return self.bom + text.encode(self.encoding, self.errors)
+
+
+def decode(data: bytes, partial: bool = False) -> Text | None:
+    """The text in some bytes, or None if they are binary. `partial` says that they are only the start of a file."""
+    for bom, encoding in _BOMS.items():
+        if data.startswith(bom) and (found := _lossless(data, encoding, bom, partial)):
+            return None if "\0" in found.text[:SAMPLE_BYTES] else found
+    if b"\0" in data[:SAMPLE_BYTES]:
+        return _unmarked_utf16(data, partial)
+    utf8 = _lossless(data, "utf-8", b"", partial)
+    if utf8 is None or data.isascii() or _mostly_valid(utf8.text):
+        return utf8
+    return next(filter(None, (_lossless(data, encoding, b"", partial) for encoding in _likely_encodings(data))))
+
+
+def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
+    """A settings or instructions file, however it was saved, with LF line endings. Raises UsageError."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise UsageError(f"{path} is not a regular file. Replace it with a text file.")
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            data = file.read(limit + 1) or b""
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its name and permissions.") from None
+    if len(data) > limit:
+        raise UsageError(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
+    if (found := decode(data)) is None:
+        raise UsageError(f"{path} is not text. Save it as UTF-8.")
+    # DOS editors end a file with Ctrl-Z.
+    return found.plain.removesuffix("\x1a")
+
+
+def sendable(text: str) -> str:
+    """Text in which each undecodable byte is U+FFFD."""
+    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def _lossless(data: bytes, encoding: str, bom: bytes, partial: bool) -> Text | None:
+    decoder = codecs.getincrementaldecoder(encoding)(Text("", encoding).errors)
+    try:
+        found = Text(decoder.decode(data[len(bom) :], final=not partial), encoding, bom)
+        return found if encoding == "utf-8" or data.startswith(found.encode(found.text)) else None
+    except UnicodeError:
+        return None
+
+
+def _mostly_valid(text: str) -> bool:
+    """UTF-8 with a few stray bytes is still UTF-8."""
+    stray = _UNDECODED.subn("", text)[1]
+    return stray * 2 <= len(text) - len(text.encode("ascii", "ignore"))
+
+
+def _unmarked_utf16(data: bytes, partial: bool) -> Text | None:
+    for encoding in ("utf-16-le", "utf-16-be"):
+        if found := _lossless(data[:4096], encoding, b"", partial=True):
+            latin = len(found.text.encode("latin-1", "ignore"))
+            if latin * 2 > len(found.text) >= 4 and "".join(found.text.split()).isprintable():
+                return _lossless(data, encoding, b"", partial)
+    return None
+
+
+def _likely_encodings(data: bytes) -> list[str]:
+    """Best first. The last always fits."""
+    from charset_normalizer import from_bytes
+
+    # Code is mostly ASCII, which would drown the evidence.
+    telling = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    sample = telling if len(telling) <= SAMPLE_BYTES else telling[:SAMPLE_BYTES].rstrip(bytes(range(64, 256)))
+    # Western text has its accents one or two at a time, too few to tell its code page from a neighbour's.
+    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]|[a-z][\xb3\xb9\xbf\x9c\x9f][a-z]", sample):
+        return ["cp1252"]
+    return [match.encoding for match in from_bytes(sample, cp_isolation=list(LEGACY_ENCODINGS))] + ["cp1252"]
