@@ -1,0 +1,42 @@
+"""A saved conversation as Markdown, with all that compaction has since removed."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from assay.core.messages import AssistantMessage, Message, ToolResult
+from assay.history.records import read_records
+
+
+def to_markdown(path: Path) -> Iterator[str]:
+    """The blocks of the page, to be joined with blank lines."""
+    yield f"# Conversation {path.stem}"
+    for record, message in read_records(path):
+        if message:
+            yield from _blocks(message)
+        elif record["type"] == "reset":
+            yield f"*The model's history was replaced here ({record.get('reason')}).*"
+
+
+def _blocks(message: Message) -> Iterator[str]:
+    if isinstance(message, AssistantMessage):
+        yield "## Assistant"
+        if message.text:
+            yield message.text
+        for call in message.calls:
+            yield f"Call `{call.name}`:"
+            yield _fenced(json.dumps(call.arguments, indent=2, ensure_ascii=False), "json")
+        return
+    if isinstance(message, ToolResult):
+        yield from (f"Result of `{message.name}`:", _fenced(message.text))
+    elif message.from_assay:
+        yield from ("## Assay", _fenced(message.text))
+    else:
+        yield from ("## User", message.text)
+    yield from (f"*Attached: {attachment.name or attachment.media_type}*" for attachment in message.attachments)
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,44 @@
+"""An ordered list of models: when one fails, the next takes over with the same history."""
+
+from collections.abc import Sequence
+
+from assay.core.events import Emit, Notice, Retrying
+from assay.core.model import Model, Profile, Reply, Request
+from assay.errors import ContextOverflowError, ModelError
+
+
+class Fallback(Model):
+    """It stays with the model that works, so that the prompt cache holds, until that one fails in its turn."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self._models = list(models)
+        self.name = models[0].name
+
+    async def profile(self, emit: Emit) -> Profile:
+        for model in self._models[:-1]:
+            try:
+                return await model.profile(emit)
+            except ModelError as error:
+                self._give_way(model, error, emit)
+        return await self._models[0].profile(emit)
+
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        *others, last = self._models
+        for model in others:
+            try:
+                return await model.reply(request, emit)
+            except ContextOverflowError:
+                raise
+            except ModelError as error:
+                self._give_way(model, error, emit)
+                emit(Retrying(f"Switching to {self.name}."))
+        return await last.reply(request, emit)
+
+    async def aclose(self) -> None:
+        for model in self._models:
+            await model.aclose()
+
+    def _give_way(self, failed: Model, error: ModelError, emit: Emit) -> None:
+        self._models = [*(model for model in self._models if model is not failed), failed]
+        self.name = self._models[0].name
+        emit(Notice(f"{failed.name} failed, so {self.name} takes over. {error}", warning=True))

@@ -1,0 +1,153 @@
+"""From a name such as `anthropic:claude-sonnet-5-6` to a model that is ready for the loop."""
+
+import importlib
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from assay.core.model import Model
+from assay.errors import UsageError
+from assay.models.adjusted import Overridden, Priced
+from assay.models.fallback import Fallback
+from assay.models.keys import SERVICES, endpoint_for, find_key
+from assay.models.retry import RETRIES, Retry
+
+ENTRY_POINT_GROUP = "assay.providers"
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+TOOL_PROTOCOLS = ("auto", "native", "text")
+# In the order in which a key in the environment chooses one.
+DEFAULT_MODELS = {
+    "anthropic": "claude-sonnet-5-6",
+    "openai": "gpt-6.2-sol",
+    "gemini": "gemini-3.8-flash",
+    "openrouter": "openrouter/auto",
+}
+_SERVICE_MODELS = {
+    "anthropic": ("anthropic", "AnthropicModel"),
+    "openai": ("responses", "ResponsesModel"),
+    "gemini": ("gemini", "GeminiModel"),
+    "openrouter": ("openrouter", "OpenRouterModel"),
+    "compatible": ("chat_completions", "ChatCompletionsModel"),
+}
+PROVIDERS = (*_SERVICE_MODELS, "ollama", "local")
+# A service ought to have failed for good before the user's first choice is left, but not for half a minute.
+_RETRIES_BEFORE_FALLBACK = 2
+
+
+def open_model(
+    spec: str,
+    *,
+    base_url: str | None = None,
+    effort: str | None = None,
+    tool_protocol: str = "auto",
+    window: int | None = None,
+    small: bool | None = None,
+    fallbacks: Sequence[str] = (),
+    prices: Mapping[str, Mapping[str, float]] | None = None,
+    retries: int | None = None,
+) -> Model:
+    """Makes no request. `base_url` also serves fallbacks of the same provider; `window` and `small` serve none."""
+    from assay.models.text_protocol import TextProtocol
+
+    _check_options(effort, tool_protocol, window, retries)
+    specs = [spec, *([fallbacks] if isinstance(fallbacks, str) else fallbacks)]
+    models: list[Model] = []
+    for position, (provider, name) in enumerate(map(split_spec, specs)):
+        own_url = base_url if provider == split_spec(spec)[0] else None
+        model = _factory(provider, name)(name, base_url=own_url, effort=effort, window=None if position else window)
+        if not isinstance(model, Model):
+            raise UsageError(f"The provider {provider} returned no assay.Model. Update or remove its package.")
+        if model.name == Model.name:
+            model.name = f"{provider}:{name}"
+        if price := (prices or {}).get(model.name) or (prices or {}).get(name):
+            model = Priced(model, price)
+        usual_retries = RETRIES if position == len(specs) - 1 else _RETRIES_BEFORE_FALLBACK
+        model = Retry(model, usual_retries if retries is None else retries)
+        forced_window = None if provider in PROVIDERS else window
+        if not position and (small is not None or forced_window):
+            model = Overridden(model, forced_window, small)
+        models.append(TextProtocol(model, tool_protocol))
+    return Fallback(models) if len(models) > 1 else models[0]
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """The provider and the model's name, which may itself hold colons."""
+    provider, _, name = (part.strip() for part in spec.partition(":"))
+    return provider, name or DEFAULT_MODELS.get(provider, "")
+
+
+def choose_model() -> tuple[str, str]:
+    """The model to use when none was named, and why."""
+    if spec := os.environ.get("ASSAY_MODEL", "").strip():
+        return spec, "ASSAY_MODEL is set"
+    for provider, name in DEFAULT_MODELS.items():
+        if key := find_key(SERVICES[provider], use_keyring=False):
+            return f"{provider}:{name}", f"{key.source} is set"
+    from assay.models.ollama import running_model
+
+    if installed := running_model():
+        return f"ollama:{installed}", "Ollama is running"
+    return "local", "no provider key is set and no Ollama with a model is running"
+
+
+def _factory(provider: str, name: str) -> Callable[..., Model]:
+    if provider == "local":
+        return _local
+    if provider in PROVIDERS and not name:
+        raise UsageError(f"Which {provider} model? Name it, as in --model {provider}:NAME.")
+    if provider == "ollama":
+        from assay.models.ollama import OllamaModel
+
+        return OllamaModel
+    if provider not in _SERVICE_MODELS:
+        return _registered(provider, name)
+    module, class_name = _SERVICE_MODELS[provider]
+    kind = getattr(importlib.import_module(f"assay.models.{module}"), class_name)
+    return lambda name, base_url, **options: kind(
+        f"{provider}:{name}", endpoint_for(provider, base_url, kind.headers), **options
+    )
+
+
+def _local(name: str, window: int | None, **_: Any) -> Model:
+    from assay.models.local.engine import LocalModel
+
+    return LocalModel(name, window=window)
+
+
+def _registered(provider: str, name: str) -> Callable[..., Model]:
+    from importlib.metadata import entry_points
+
+    registered = entry_points(group=ENTRY_POINT_GROUP)
+    if provider not in registered.names:
+        raise UsageError(_no_such_provider(provider, name, (*PROVIDERS, *sorted(registered.names))))
+    try:
+        factory: Callable[..., Model] = registered[provider].load()
+    except Exception as error:
+        raise UsageError(f"The provider {provider} failed to load ({error}). Update or remove its package.") from error
+    return factory
+
+
+def _no_such_provider(provider: str, name: str, known: Sequence[str]) -> str:
+    import difflib
+
+    problem = f"There is no provider named {provider!r}."
+    if provider in SERVICES:
+        return f"{problem} Use --model compatible:{name or 'NAME'} --base-url {SERVICES[provider].url}"
+    for family, owner in (("claude", "anthropic"), (r"gpt|o\d", "openai"), ("gemini", "gemini")):
+        if not name and re.match(f"({family})-", provider):
+            return f"{problem} Did you mean {owner}:{provider}?"
+    if close := difflib.get_close_matches(provider.lower(), known, 1, 0.7):
+        return f"{problem} Did you mean {close[0]}:{name or 'NAME'}?"
+    return f"{problem} Write the model as PROVIDER:NAME, with one of: {', '.join(known)}."
+
+
+def _check_options(effort: str | None, tool_protocol: str, window: int | None, retries: int | None) -> None:
+    if effort is not None and effort not in EFFORTS:
+        raise UsageError(f"There is no effort {effort!r}. Use one of: {', '.join(EFFORTS)}.")
+    if tool_protocol not in TOOL_PROTOCOLS:
+        raise UsageError(f"There is no tool protocol {tool_protocol!r}. Use one of: {', '.join(TOOL_PROTOCOLS)}.")
+    if window is not None and (type(window) is not int or window < 256):
+        raise UsageError(f"A window of {window!r} cannot be used. Give a whole number of tokens, at least 256.")
+    if retries is not None and (type(retries) is not int or retries < 0):
+        raise UsageError(f"retries is {retries!r}. Give a whole number, or 0 for none.")
