@@ -1,0 +1,1 @@
+"""The built-in engine: llama.cpp in a child process, which also fetches and converts the weights."""

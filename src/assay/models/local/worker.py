@@ -1,0 +1,94 @@
+"""The engine's process: get the weights, serve them, and end when Assay does.
+
+It reads one line of JSON (`name`, `window`) and reports in lines of JSON. Its life is tied to its standard input.
+"""
+
+import json
+import os
+import secrets
+import sys
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+from select import select
+from typing import Any, TextIO
+
+from assay.core.events import Event, Progress
+from assay.errors import AssayError, UsageError
+from assay.models.local.weights import find_weights
+
+MAX_DEFAULT_WINDOW = 32_768
+PROGRESS_SECONDS = 0.2
+PROMPT_CACHE_MIB = 2048
+
+
+class _Reporter:
+    def __init__(self, channel: TextIO) -> None:
+        self._channel = channel
+        self._last_progress = 0.0
+
+    def send(self, **report: Any) -> None:
+        print(json.dumps(report), file=self._channel, flush=True)
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Progress) and event.done < event.total:
+            if time.monotonic() - self._last_progress < PROGRESS_SECONDS:
+                return
+            self._last_progress = time.monotonic()
+        self.send(type=event.type, **asdict(event))  # type: ignore[call-overload]
+
+
+def main() -> None:
+    # llama.cpp prints to standard output, so reports get a descriptor of their own.
+    reporter = _Reporter(os.fdopen(os.dup(1), "w"))
+    os.dup2(2, 1)
+    order = json.loads(sys.stdin.readline())
+    watcher = threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True)
+    watcher.start()
+    key = secrets.token_hex(24)
+    try:
+        weights = find_weights(order["name"], reporter.emit)
+        server = _serve(weights, order["window"], key)
+    except AssayError as error:
+        reporter.send(type="error", text=str(error), usage=isinstance(error, UsageError))
+    except OSError as error:
+        reporter.send(type="error", text=f"Could not prepare the model: {error}.", usage=False)
+    else:
+        reporter.send(type="ready", url=server.listening_address, key=key)
+        watcher.join()
+
+
+def _end_with_parent(parent: int) -> None:
+    # A fork of the parent can hold the pipe open, so the parent's id is watched too.
+    while not select([0], [], [], 1)[0] and os.getppid() == parent:
+        pass
+    os._exit(0)
+
+
+def _serve(weights: Path, window: int | None, key: str) -> Any:
+    import xllamacpp
+
+    from assay.models.local.header import trained_window
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(weights)
+    params.model_alias = {"local"}
+    params.n_ctx = window or min(trained_window(weights) or MAX_DEFAULT_WINDOW, MAX_DEFAULT_WINDOW)
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.ui = params.endpoint_slots = params.warmup = False
+    params.cache_prompt = True
+    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.verbosity = 1
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise AssayError(
+            f"llama.cpp could not load {weights}. The file may be damaged, of a newer kind, or too large for the "
+            "memory: delete it and run again, or choose a smaller model or window."
+        ) from error
+
+
+if __name__ == "__main__":
+    main()
