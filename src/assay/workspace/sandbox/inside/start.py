@@ -1,0 +1,105 @@
+"""The sandbox's first process: confine itself as told, prove that it is confined, then serve commands."""
+
+import os
+import select
+import socket
+import sys
+from typing import Any
+
+from assay.workspace.sandbox.inside import supervisor, wire
+from assay.workspace.sandbox.inside.processes import adopt_orphans, end_descendants
+
+
+def main() -> None:
+    control = socket.socket(fileno=os.dup(0))
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    try:
+        orders = wire.receive(control)
+        listeners = _confine_on_linux(orders, control) if sys.platform == "linux" else []
+        if "canary" in orders:
+            _prove(orders)
+        socket.send_fds(control, [wire.READY], [listener.fileno() for listener in listeners])
+    except (OSError, EOFError) as error:
+        sys.exit(str(error))
+    for listener in listeners:
+        listener.close()
+    os.dup2(nothing, 2)
+    supervisor.serve(control)
+    os._exit(0)
+
+
+def _confine_on_linux(orders: dict[str, Any], control: socket.socket) -> list[socket.socket]:
+    from assay.workspace.sandbox.inside import kernel, landlock, loopback, namespaces
+
+    kernel.rename_process(b"assay-sandbox")
+    if "canary" not in orders:
+        return []
+    if "mounts" in orders:
+        namespaces.enter(private_network=not orders["network"])
+        if child := os.fork():
+            control.close()
+            os._exit(1 if os.waitpid(child, 0)[1] else 0)
+        namespaces.arrange(orders["mounts"])
+    listeners = _listen(orders.get("ports", ()))
+    kernel.drop_privileges()
+    if orders.get("keeper"):
+        with _split_off_keeper(control) as keeper:
+            if not orders["network"]:
+                requests = loopback.intercept_sockets()
+                socket.send_fds(keeper, [b"."], [requests])
+                os.close(requests)
+                socket.socket().close()  # Fails on a kernel that cannot hand a socket over.
+    if orders["abi"]:
+        landlock.restrict(orders["abi"], orders["rules"])
+    return listeners
+
+
+def _split_off_keeper(control: socket.socket) -> socket.socket:
+    """Return in a child. The parent stays outside, to make its sockets and to end whatever it leaves behind."""
+    from assay.workspace.sandbox.inside import loopback
+
+    adopt_orphans()
+    outer, inner = socket.socketpair()
+    child = os.fork()
+    if child == 0:
+        outer.close()
+        return inner
+    try:
+        control.close()
+        inner.close()
+        ended = os.pidfd_open(child)
+        requests = socket.recv_fds(outer, 1, 1)[1]
+        while ended not in select.select([ended, *requests], [], [])[0]:
+            loopback.answer(requests[0])
+    finally:
+        end_descendants({})
+        os._exit(0)
+
+
+def _listen(ports: list[int]) -> list[socket.socket]:
+    """Listen on the private loopback. Assay accepts on these sockets from outside, and relays to the host's ports."""
+    listeners = []
+    for port in ports:
+        listeners.append(socket.create_server(("127.0.0.1", port)))
+        try:
+            listeners.append(socket.create_server(("::1", port), family=socket.AF_INET6))
+        except OSError:  # No IPv6.
+            pass
+    return listeners
+
+
+def _prove(orders: dict[str, Any]) -> None:
+    """Try what must fail and what must work. A backend that is present but does nothing is found out here."""
+    for path, flags, failure in (
+        (orders["canary"], os.O_WRONLY, "a write outside the project went through"),
+        (orders["hidden_canary"], os.O_RDONLY, "a hidden file could be read"),
+    ):
+        try:
+            os.close(os.open(path, flags))
+        except OSError:
+            continue
+        raise OSError(failure)
+    trial = os.path.join(orders["temp"], f".probe-{os.urandom(6).hex()}")
+    os.mkdir(trial)
+    os.rmdir(trial)

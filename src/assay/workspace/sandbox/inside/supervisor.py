@@ -1,0 +1,109 @@
+"""The process that lives in the sandbox and starts each command, so that a command costs a fork and not a sandbox.
+
+Each command gets a minder, a fork of the supervisor that adopts all that the command starts. Everything ends when
+Assay's end of the control socket closes, which the kernel sees to however Assay dies.
+"""
+
+import os
+import select
+import signal
+import socket
+import time
+from typing import Any
+
+from assay.workspace.sandbox.inside import wire
+from assay.workspace.sandbox.inside.processes import adopt_orphans, descendants, end_descendants, reap
+
+MAX_NAMED_JOBS = 8
+# Children that end this soon after the command, such as the `tee` in `> >(tee log)`, are not background jobs.
+_SETTLE_SECONDS = 0.2
+# A careless `pkill -f python` in the sandbox must not end it.
+_IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+
+
+def serve(control: socket.socket) -> None:
+    adopt_orphans()
+    for number in (*_IGNORED, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
+    lifeline, held = os.pipe()
+    while True:
+        try:
+            _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
+        except OSError:
+            break
+        if len(descriptors) != 2:
+            break
+        if os.fork() == 0:
+            try:
+                control.close()
+                os.close(held)
+                for descriptor in descriptors:
+                    os.set_inheritable(descriptor, False)
+                _mind(socket.socket(fileno=descriptors[0]), descriptors[1], lifeline)
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+    os.close(held)
+    end_descendants({})
+
+
+def _mind(channel: socket.socket, output: int, lifeline: int) -> None:
+    """Run one command and report `CODE PID:NAME ...`: its exit code, and the jobs that it left running."""
+    os.setsid()
+    adopt_orphans()
+    child_ended, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    statuses: dict[int, int] = {}
+
+    def told_to_stop(seconds: float | None, *sources: int | socket.socket) -> bool:
+        ready = select.select([child_ended, lifeline, *sources], [], [], seconds)[0]
+        if child_ended in ready:
+            os.read(child_ended, 4096)
+        return any(source != child_ended for source in ready)
+
+    try:
+        pid = _spawn(wire.receive(channel), output)
+    except OSError as error:
+        os.write(output, os.fsencode(error.filename or "") + f": {error.strerror}\n".encode())
+        channel.sendall(b"127\n" if isinstance(error, FileNotFoundError) else b"126\n")
+        return
+    os.close(output)
+
+    try:
+        while reap(statuses) and pid not in statuses:
+            if told_to_stop(None, channel):
+                end_descendants(statuses, pid)
+                break
+        settled = time.monotonic() + _SETTLE_SECONDS
+        while reap(statuses) and (left := settled - time.monotonic()) > 0 and not told_to_stop(left):
+            pass
+        jobs = descendants(pid) if reap(statuses) or not os.path.exists("/proc/self/stat") else {}
+        names = [f"{job}:{'_'.join(name.split())}" for job, name in sorted(jobs.items())[:MAX_NAMED_JOBS]]
+        channel.sendall(" ".join([str(statuses.get(pid, 128 + signal.SIGKILL)), *names]).encode() + b"\n")
+        channel.close()
+        while jobs and (reap(statuses) or descendants(pid)) and not told_to_stop(5):
+            pass
+    finally:
+        if reap(statuses) or not os.path.exists("/proc/self/stat"):
+            end_descendants(statuses, pid)
+
+
+def _spawn(request: dict[str, Any], output: int) -> int:
+    os.chdir(request["cwd"])
+    os.putenv(b"PATH", request["env"].get(b"PATH", os.defpath))
+    return os.posix_spawnp(
+        request["argv"][0],
+        request["argv"],
+        request["env"],
+        file_actions=[
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, output, 1),
+            (os.POSIX_SPAWN_DUP2, output, 2),
+        ],
+        setpgroup=0,
+        setsigmask=(),
+        setsigdef=(*_IGNORED, signal.SIGPIPE, signal.SIGXFSZ),
+    )

@@ -1,0 +1,63 @@
+"""The folders that last one conversation, and the clearing away of those that a killed Assay left."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from assay.errors import UsageError
+
+PREFIX = "assay-shell-"
+_IN_USE = "in-use"
+
+
+class Scratch:
+    """Commands may write in `temp` and `slash_tmp`, but not in `base`, so they cannot swap either for a link."""
+
+    def __init__(self, project: Path) -> None:
+        try:
+            parent = Path(tempfile.gettempdir()).resolve()
+            if parent.is_relative_to(project):
+                parent = Path("/var/tmp" if Path("/tmp").is_relative_to(project) else "/tmp").resolve()
+            self.base = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+            self.temp = self.base / "temp"
+            self.slash_tmp = self.base / "tmp"
+            self.hidden = self.base / "hidden"
+            for folder in (self.temp, self.slash_tmp, self.hidden):
+                folder.mkdir(mode=0o700)
+            self.canary, self.hidden_canary = self.base / "canary", self.hidden / "canary"
+            self.hidden_canary.touch()
+            self.canary.touch()
+            self._claim = os.open(self.hidden / "claim", os.O_CREAT | os.O_RDWR, 0o600)
+            fcntl.flock(self._claim, fcntl.LOCK_EX)
+            # The name appears only once it is locked, so that a sweep never takes a folder that is being made.
+            os.rename(self.hidden / "claim", self.hidden / _IN_USE)
+        except OSError as error:
+            raise UsageError(f"Cannot make a temp folder ({error}). Set TMPDIR to a writable folder.") from error
+
+    def remove(self) -> None:
+        remove_tree(self.base)
+        os.close(self._claim)
+
+    def sweep_abandoned(self) -> None:
+        for folder in self.base.parent.glob(f"{PREFIX}*"):
+            with suppress(OSError):
+                if folder.is_symlink() or folder.stat().st_uid != os.geteuid():
+                    continue
+                with open(folder / self.hidden.name / _IN_USE) as claim:
+                    fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    remove_tree(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, also where a toolchain has made parts of it read-only, as Go does."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+        for parent, names, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                if not os.path.islink(path):
+                    with suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,75 @@
+"""Confining commands on macOS, with a Seatbelt profile."""
+
+import os
+from pathlib import Path
+
+from assay.workspace.sandbox.layout import Layout
+from assay.workspace.sandbox.session import Launch, StartError
+
+PROGRAM = "/usr/bin/sandbox-exec"
+
+GAPS = (
+    "loopback is shared with the host",
+    "/tmp is read-only",
+    "a process that leaves its process group is not ended with its command",
+)
+
+# Enough to look up users, log and watch files. The keychain and launching applications are left out on purpose.
+_SERVICES = (
+    "com.apple.system.opendirectoryd.libinfo",
+    "com.apple.system.opendirectoryd.membership",
+    "com.apple.system.notification_center",
+    "com.apple.system.logger",
+    "com.apple.logd",
+    "com.apple.bsd.dirhelper",
+    "com.apple.FSEvents",
+)
+_NETWORK_SERVICES = (
+    "com.apple.SystemConfiguration.configd",
+    "com.apple.SystemConfiguration.DNSConfiguration",
+    "com.apple.dnssd.service",
+    "com.apple.networkd",
+    "com.apple.trustd",
+    "com.apple.trustd.agent",
+)
+_BASE = """(version 1)
+(deny default)
+(allow process-fork process-exec sysctl-read file-read* pseudo-tty ipc-posix-sem ipc-posix-shm system-socket)
+(allow signal process-info* (target same-sandbox))
+(allow file-write-data file-ioctl (regex #"^/dev/(null|zero|ptmx|dtracehelper|ttys[0-9]+|fd/[0-9]+)$"))
+(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))"""
+_NETWORK = """(allow network-bind network-inbound (local ip "*:*"))
+(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))"""
+_RULES = {
+    "write": "(allow file-read* file-write* network-bind network-inbound network-outbound (subpath {0}))",
+    "read": "(allow file-read* (subpath {0}))\n(deny file-write* network-outbound (subpath {0}))",
+    "hide": "(deny file-read-data file-write* network-outbound (subpath {0}))",
+}
+
+
+def seatbelt(layout: Layout) -> Launch:
+    if not os.path.exists(PROGRAM):
+        raise StartError(f"{PROGRAM} is missing")
+    text, paths = profile(layout)
+    return Launch([PROGRAM, "-p", text, *(f"-DP{index}={path}" for index, path in enumerate(paths)), "--"])
+
+
+def profile(layout: Layout) -> tuple[str, list[Path]]:
+    """The profile, in which the last matching rule wins, and its paths. Those are parameters, so none needs quoting."""
+    paths: list[Path] = []
+
+    def parameter(path: Path) -> str:
+        paths.append(path)
+        return f'(param "P{len(paths) - 1}")'
+
+    services = _SERVICES + (_NETWORK_SERVICES if layout.grants.network else ())
+    lines = [_BASE, *(f'(allow mach-lookup (global-name "{name}"))' for name in services)]
+    lines += [_NETWORK] if layout.grants.network else []
+    lines += [_RULES[access].format(parameter(path)) for path, access in layout.access.items()]
+    # Rules go by path, so renaming a folder would carry what it holds out from under them.
+    pinned = {folder for path in layout.access for folder in (path, *path.parents)}
+    for folder in sorted(folder for folder in pinned if layout.access_to(folder) == "write"):
+        lines.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
+    lines += [f"(allow network-outbound (literal {parameter(path)}))" for path in sorted(layout.grants.sockets)]
+    return "\n".join(lines), paths
