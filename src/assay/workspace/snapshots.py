@@ -42,6 +42,14 @@ class Snapshots:
             )
             return tree
 
+    def latest(self) -> str:
+        """The tree that any Assay took here last, or "" before the first."""
+        with self.store.locked():
+            row = self.store.db.execute(
+                "SELECT tree FROM folders WHERE path = ?", (os.fsencode(self._prefix),)
+            ).fetchone()
+            return row[0] if row else ""
+
     def changes(self, before: str, after: str) -> list[Change]:
         """The files and links that differ, by path."""
         return changes_of(self.edits(before, after))

@@ -7,11 +7,11 @@ the tests do. An ignore rule only settles names that could be either, such as `b
 import os
 import stat
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from assay.workspace.ignores import Ignores, Matcher, rules_at
 
 MAX_IGNORED_FOLDER_ENTRIES = 2_000
 MAX_IGNORE_FILE_BYTES = 2**20
@@ -46,54 +46,39 @@ OUTPUT_ENDINGS = (
 _PROGRAM_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
-class Ignores:
-    """The ignore rules in force in one folder. They are compiled only when a question is asked."""
+@dataclass(frozen=True)
+class Rules:
+    """The ignore rules in force in one folder. Paths are absolute, and a folder's prefix ends in a slash."""
 
-    def __init__(self, outer: "Ignores | None" = None, prefix: str = "", text: bytes = b"") -> None:
-        self._outer, self._prefix, self._text = outer, prefix, text
-        self._answers: dict[str, bool] = {}
+    top: str
+    ignores: Ignores
+    all_ignored: bool = False
 
-    def covers(self, path: str) -> bool:
-        """`path` is absolute, and ends in a slash if it is a folder's."""
-        if self._outer is None:
-            return False
-        if path not in self._answers:
-            answer = self._spec.check_file(path.removeprefix(self._prefix)).include
-            self._answers[path] = self._outer.covers(path) if answer is None else answer
-        return self._answers[path]
+    @staticmethod
+    def at(root: str) -> "Rules":
+        own = (head_of(root + name, MAX_IGNORE_FILE_BYTES) for name in (".gitignore", ".git/info/exclude"))
+        return _rules_at(root, *own)
 
-    def extended(self, prefix: str, file: str = ".gitignore") -> "Ignores":
-        """These rules and those of an ignore file in the folder `prefix`, if there is one."""
-        text = head_of(prefix + file, MAX_IGNORE_FILE_BYTES)
-        return _shared(self, prefix, text) if text else self
+    def entering(self, prefix: str, names: Collection[str], ignored: bool) -> "Rules":
+        if ignored:
+            return replace(self, all_ignored=True)
+        if ".gitignore" not in names:
+            return self
+        return Rules(self.top, self.ignores.entering(Path(self.top), prefix.removeprefix(self.top), [".gitignore"]))
+
+    def cover(self, prefix: str, name: str, folder: bool = False) -> bool:
+        return self.all_ignored or self._matcher.ignores(prefix.removeprefix(self.top), name, folder)
 
     @cached_property
-    def _spec(self) -> "GitIgnoreSpec":
-        from pathspec import GitIgnoreSpec
-
-        lines = os.fsdecode(self._text).removeprefix("\ufeff").splitlines()
-        try:
-            return GitIgnoreSpec.from_lines(lines, backend="simple")
-        except Exception:  # Git skips a malformed pattern; pathspec refuses the whole file, in several ways.
-            return GitIgnoreSpec.from_lines(filter(_is_pattern, lines), backend="simple")
+    def _matcher(self) -> Matcher:
+        return self.ignores.matcher()
 
 
-_shared = lru_cache(maxsize=1024)(Ignores)
-NO_RULES = Ignores()
-
-
-def rules_above(root: str) -> Ignores:
-    """The rules that the repository around a folder lays on it."""
-    prefixes = [root]
-    while not os.path.exists(prefixes[-1] + ".git"):
-        if prefixes[-1] == "/":
-            return NO_RULES
-        prefixes.append(os.path.dirname(prefixes[-1][:-1]).rstrip("/") + "/")
-    rules = NO_RULES.extended(prefixes[-1], ".git/info/exclude")
-    for prefix in reversed(prefixes[1:]):
-        rules = rules.extended(prefix)
-    # A project inside an ignored folder is still a project, though a rule such as `tmp/` matches all of it.
-    return NO_RULES if len(prefixes) > 1 and rules.covers(root) else rules
+@lru_cache(maxsize=16)
+def _rules_at(root: str, *own_files: bytes | None) -> Rules:
+    """Rules from above the project are read again only when its own change."""
+    top, ignores = rules_at(Path(root), Path(root))
+    return Rules(os.path.join(top, ""), ignores or Ignores())
 
 
 def is_output_folder(name: str, names: Collection[str], siblings: Collection[str], ignored: bool) -> bool:
@@ -127,13 +112,3 @@ def head_of(path: str, limit: int) -> bytes | None:
             return file.read(min(limit, found.st_size + 1)) if stat.S_ISREG(found.st_mode) else None
     except OSError:
         return None
-
-
-def _is_pattern(line: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        GitIgnoreSpec.from_lines([line], backend="simple")
-    except Exception:
-        return False
-    return True

@@ -1,16 +1,10 @@
 """Edits as a unified diff, in git's dialect."""
 
-import difflib
 import json
-import os
-import re
 
+from assay.workspace.diffs import unified
 from assay.workspace.trees.entries import Edit, Entry, is_file
 from assay.workspace.trees.store import Store
-
-# Matching lines takes quadratic time at worst. Past this many differing lines, they are shown as one replaced block.
-MAX_MATCHED_LINES = 5_000
-_CONTEXT = 3
 
 
 def patch_of(store: Store, edits: list[Edit]) -> str:
@@ -35,30 +29,8 @@ def _patch(store: Store, edit: Edit) -> str:
     old_text, new_text = _text(old), _text(new)
     if old_text is None or new_text is None or old_text == new_text:
         return f"{head}Binary files {old_name} and {new_name} differ\n"
-    return f"{head}--- {old_name}\n+++ {new_name}\n{_hunks(_lines(old_text), _lines(new_text))}"
-
-
-def _hunks(old: list[str], new: list[str]) -> str:
-    skipped = max(0, len(os.path.commonprefix([old, new])) - _CONTEXT)
-    old, new = old[skipped:], new[skipped:]
-    if (tail := len(os.path.commonprefix([old[::-1], new[::-1]])) - 2 * _CONTEXT) > 0:
-        old, new = old[:-tail], new[:-tail]
-    if max(len(old), len(new)) > MAX_MATCHED_LINES:
-        lines = [f"@@ -{int(bool(old))},{len(old)} +{int(bool(new))},{len(new)} @@\n"]
-        lines += ["-" + line for line in old] + ["+" + line for line in new]
-    else:
-        lines = list(difflib.unified_diff(old, new, n=_CONTEXT))[2:]
-    return "".join(_finished(line, skipped) for line in lines)
-
-
-def _finished(line: str, skipped: int) -> str:
-    if line.startswith("@@"):
-        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
-    return line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
-
-
-def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    hunks = unified("", old_text, new_text).split("\n", 2)[2]
+    return f"{head}--- {old_name}\n+++ {new_name}\n{hunks}"
 
 
 def _text(data: bytes) -> str | None:

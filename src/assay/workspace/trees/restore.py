@@ -20,16 +20,36 @@ from assay.workspace.trees.store import Store
 
 CHANGED_SINCE = "changed by someone else since; that change was kept"
 NOT_SAVED = "too large or unreadable, so undo holds no copy of it"
+MAX_LISTED = 50
 _FOREIGN = Entry("unsaved", 0)  # A pipe, socket or device, or a path that cannot be looked at.
 
 
 @dataclass(frozen=True)
 class Restored:
-    """`conflicts` and `uncovered` give the reason for each path that was not put back."""
+    """`conflicts` and `uncovered` give the reason for each path that was not put back.
+
+    `skipped` is what snapshots do not hold at all, changed or not. `label` and `turn` name the turn, if it was one.
+    """
 
     changes: list[Change] = field(default_factory=list)
     conflicts: dict[str, str] = field(default_factory=dict)
     uncovered: dict[str, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+    label: str = ""
+    turn: int | None = None
+    interrupted: bool = False
+
+    def lines(self) -> list[str]:
+        """An account for the user. File names in it are untrusted text."""
+        verbs = {"added": "restored", "modified": "restored", "deleted": "removed"}
+        lines = _some([f"{verbs[kind]} {path}" for path, kind in self.changes]) or ["No file needed changing."]
+        lines += _some([f"conflict: {path}: {reason}" for path, reason in self.conflicts.items()])
+        lines += _some([f"not covered: {path}: {reason}" for path, reason in self.uncovered.items()])
+        if self.skipped:
+            lines.append(f"Undo does not cover: {', '.join(_some(self.skipped))}")
+        if self.interrupted:
+            lines.append("Assay was killed during this turn, so edits made since may be among these changes.")
+        return lines
 
 
 class Disk:
@@ -192,6 +212,10 @@ def create(path: str, entry: Entry, data: bytes, owned_like: str | None = None) 
         _give_to_owner(path, owned_like)
     if entry.kind != "link":
         os.chmod(path, entry.mode)
+
+
+def _some(items: list[str]) -> list[str]:
+    return items if len(items) <= MAX_LISTED else [*items[:MAX_LISTED], f"and {len(items) - MAX_LISTED:,} more"]
 
 
 def _give_to_owner(path: str, like: str) -> None:

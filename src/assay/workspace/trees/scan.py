@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from assay.workspace.trees import coverage
-from assay.workspace.trees.coverage import ALWAYS_LEFT_OUT, OUTPUT_ENDINGS, Ignores
+from assay.workspace.trees.coverage import ALWAYS_LEFT_OUT, OUTPUT_ENDINGS, Rules
 from assay.workspace.trees.entries import Entry, Listing
 from assay.workspace.trees.store import SnapshotError, Store, id_of
 
@@ -20,7 +20,7 @@ _UNTRUSTED = -1  # No hash has this value.
 
 @dataclass(frozen=True)
 class Limits:
-    """In bytes, except `entries`. Once the store is half full only small files are saved, and at the cap none."""
+    """In bytes, except `entries`. As the store fills up, what room is left goes to ever smaller files."""
 
     store: int = 2**30
     file: int = 10 * 2**20
@@ -66,29 +66,27 @@ class Scan:
             names = os.listdir(self._root)
         except OSError as error:
             raise SnapshotError(f"{self._root} cannot be read: {error.strerror}. Check that it is there.") from error
-        return self._folder(self._root, names, coverage.rules_above(self._root), ignored=False)
+        return self._folder(self._root, names, Rules.at(self._root))
 
-    def _folder(self, prefix: str, names: list[str], rules: Ignores, ignored: bool) -> str:
+    def _folder(self, prefix: str, names: list[str], rules: Rules) -> str:
         self._count += len(names)
         if self._count > self._limits.entries:
             raise SnapshotError(
                 f"{self._root} holds more than {self._limits.entries:,} files, too many for undo. "
                 "Start Assay in the project's own folder, or list data folders in .gitignore."
             )
-        if ".gitignore" in names:
-            rules = rules.extended(prefix)
         found: dict[str, os.stat_result] = {}
         folders: Listing = {}
         stamps = array("q")
         for name, st in self._stat_all(prefix, names):
             mode = st.st_mode
             if stat.S_ISDIR(mode):
-                if (tree := self._subfolder(prefix, name, names, rules, ignored)) is None:
+                if (tree := self._subfolder(prefix, name, names, rules)) is None:
                     self.left_out.append(prefix + name)
                     continue
                 folders[name] = Entry("folder", stat.S_IMODE(mode), tree)
                 stamps.append(hash((mode, int(tree, 16))))
-            elif (mode & 0o111 or name.endswith(OUTPUT_ENDINGS)) and self._is_output(prefix + name, st, rules, ignored):
+            elif (mode & 0o111 or name.endswith(OUTPUT_ENDINGS)) and _is_output(prefix, name, st, rules):
                 self.left_out.append(prefix + name)
                 continue
             else:
@@ -109,9 +107,7 @@ class Scan:
             if self._started < _trusted_from(st):
                 stamps[index] = _UNTRUSTED
             try:
-                listing[name] = entry_of(
-                    self._store, prefix + name, st, self._largest(prefix + name, st, rules, ignored)
-                )
+                listing[name] = entry_of(self._store, prefix + name, st, self._largest(prefix, name, st, rules))
             except OSError:  # It went away as we looked.
                 stamps[index] = _UNTRUSTED
         tree = known[1] if known and listing == old_listing else self._store.put_listing(listing)
@@ -135,7 +131,7 @@ class Scan:
                 self.left_out.append(prefix + name)
         return found
 
-    def _subfolder(self, parent: str, name: str, siblings: list[str], rules: Ignores, ignored: bool) -> str | None:
+    def _subfolder(self, parent: str, name: str, siblings: list[str], rules: Rules) -> str | None:
         prefix = f"{parent}{name}/"
         if prefix in self._private or prefix.count("/") - self._root.count("/") > MAX_DEPTH:
             return None
@@ -145,27 +141,24 @@ class Scan:
             # A folder that was closed to us has not lost its files.
             known = self._known(prefix)
             return known[1] if known else None
-        newly_ignored = not ignored and rules.covers(prefix)
-        ignored = ignored or newly_ignored
-        if coverage.is_output_folder(name, names, siblings, ignored) or (newly_ignored and coverage.is_crowded(prefix)):
+        ignored = rules.cover(parent, name, folder=True)
+        if coverage.is_output_folder(name, names, siblings, ignored):
             return None
-        return self._folder(prefix, names, rules, ignored)
+        if ignored and not rules.all_ignored and coverage.is_crowded(prefix):
+            return None
+        return self._folder(prefix, names, rules.entering(prefix, names, ignored))
 
-    def _is_output(self, path: str, st: os.stat_result, rules: Ignores, ignored: bool) -> bool:
-        if stat.S_ISLNK(st.st_mode) or not (ignored or rules.covers(path)):
-            return False
-        return path.endswith(OUTPUT_ENDINGS) or coverage.is_compiled(path)
-
-    def _largest(self, path: str, st: os.stat_result, rules: Ignores, ignored: bool) -> int:
+    def _largest(self, prefix: str, name: str, st: os.stat_result, rules: Rules) -> int:
         """How large this file may be and still be saved."""
         limits = self._limits
         if st.st_size > limits.file:
             return -1
+        reserved = 0.5 if st.st_size > limits.small_file else 0.25 if st.st_size > limits.small_file // 16 else 0
+        needed = st.st_size + reserved * limits.store
         # `_room` counts raw sizes, which errs on the safe side, so the store is measured only near a limit.
-        needed = st.st_size + (limits.store // 2 if st.st_size > limits.small_file else 0)
         if self._room is None or self._room < needed:
             self._room = limits.store - self._store.size()
-        if self._room < needed or (st.st_size > limits.small_file and (ignored or rules.covers(path))):
+        if self._room < needed or (st.st_size > limits.small_file and rules.cover(prefix, name)):
             return -1
         self._room -= st.st_size + 200
         return limits.file
@@ -174,6 +167,12 @@ class Scan:
         query = "SELECT stamps, tree FROM folders WHERE path = ?"
         row: tuple[bytes, str] | None = self._store.db.execute(query, (os.fsencode(prefix),)).fetchone()
         return row
+
+
+def _is_output(prefix: str, name: str, st: os.stat_result, rules: Rules) -> bool:
+    if stat.S_ISLNK(st.st_mode) or not rules.cover(prefix, name):
+        return False
+    return name.endswith(OUTPUT_ENDINGS) or coverage.is_compiled(prefix + name)
 
 
 def _pack(names: Collection[str], stamps: "array[int]") -> bytes:

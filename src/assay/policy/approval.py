@@ -1,0 +1,33 @@
+"""The question that is put to the user, and the answers to it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Answer: TypeAlias = Literal["once", "always", "no"]
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A call that waits for permission. "always" allows its `rules` for as long as the Coder lives.
+
+    `command` is the exact shell line and `diff` the exact change to a file, where the call has one.
+    All of it comes from the model, so show it as plain text.
+    """
+
+    tool: str
+    rules: tuple[str, ...]
+    why: str
+    command: str = ""
+    diff: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    call_id: str = ""
+
+    @property
+    def rule(self) -> str:
+        """The rules as one line."""
+        return ", ".join(self.rules)
+
+
+# True stands for "once". Whatever else is not an `Answer` stands for "no".
+Approve: TypeAlias = Callable[[Approval], Answer | bool | Awaitable[Answer | bool]]

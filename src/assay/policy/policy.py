@@ -1,0 +1,239 @@
+"""Decide, for every tool call, whether it runs, waits for approval or is refused. A deny rule beats everything."""
+
+import asyncio
+import inspect
+import os
+import shlex
+import weakref
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from assay.core.events import Emit, Notice
+from assay.core.threads import in_thread
+from assay.core.tools import Output
+from assay.core.turn import Call, Hook, Proceed
+from assay.errors import AssayError, ToolError, UsageError
+from assay.policy.approval import Answer, Approval, Approve
+from assay.policy.rules import Access, Rules, rule_for_path
+from assay.policy.secrets import has_secret_name, is_secret_file
+from assay.workspace.fence import GitClosedError
+from assay.workspace.grants import is_grant
+from assay.workspace.workspace import Workspace
+
+Mode: TypeAlias = Literal["auto", "ask", "read-only"]
+
+MAX_GRANTS_PER_CALL = 4
+MAX_FLAG_CHARS = 400
+
+_RUNS_COMMANDS = {"bash", "check", "add_dependency"}
+_SHOWS_ONLY_NAMES = {"list_files", "tree", "glob"}
+# A subagent's own calls come through here, each by itself.
+_DELEGATES = "agent"
+
+
+class Policy(Hook):
+    """Without `approve`, whatever needs approval is refused at once, naming the flag that allows it."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        mode: Mode = "auto",
+        allow: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        approve: Approve | None = None,
+    ) -> None:
+        if mode not in get_args(Mode):
+            raise UsageError(f"Unknown mode {mode!r}. Use auto, ask or read-only.")
+        self.mode = mode
+        self.allowed, self.denied = Rules(allow), Rules(deny)
+        self.approve = approve
+        # For one turn, such as a planning phase.
+        self.read_only = False
+        # For when no sandbox works: every command asks, whatever the mode.
+        self.ask_for_commands = False
+        self._workspace = workspace
+        self._open_secrets: list[Path] = []
+        self._asking: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = weakref.WeakKeyDictionary()
+        workspace.files.hidden = self._is_hidden
+
+    def allow(self, rule: str) -> None:
+        """Add an allow rule; a grant opens the sandbox from the next command on."""
+        if self.denied.grants.allows(rule):
+            raise UsageError(f"A deny rule forbids {rule}. Remove that rule first.")
+        self.allowed.add(rule)
+        if is_grant(rule):
+            self._workspace.shell.grant(rule)
+
+    async def around_call(self, call: Call, proceed: Proceed) -> Output:
+        if self.denied.name_tool(call.tool.name):
+            raise _forbidden(f"the tool {call.tool.name}")
+        if call.effect == "read":
+            return await self._read(call, proceed)
+        if self.read_only or self.mode == "read-only":
+            phase = "this turn is read-only" if self.read_only else "--mode read-only allows no changes"
+            return Output.error(
+                f"{call.tool.name} did not run: {phase}. Use the reading tools, and say what to change."
+            )
+        if call.tool.name == "edit_file":
+            await self._before_edit(call)
+        if approval := self._approval_for(call):
+            await self.require(approval, call.emit)
+        return await self._run_with_grants(call, proceed)
+
+    async def require(self, approval: Approval, emit: Emit) -> Answer:
+        """Ask the user. Raises ToolError unless the answer is "once" or "always"."""
+        if self.approve is None:
+            flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in approval.rules)
+            flags = flags if len(flags) <= MAX_FLAG_CHARS else "--allow with the whole command as bash(COMMAND)"
+            emit(Notice(f"Denied {approval.tool}: {approval.why}. To allow it, pass {flags}", warning=True))
+            raise ToolError(
+                f"this needs approval ({approval.why}), and nobody can be asked. The user can allow it with {flags}. "
+                "Go on without it, or give up and say what you need."
+            )
+        # Parallel calls ask one at a time, and an "always" may answer those that waited.
+        async with self._asking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            if approval.rules and set(approval.rules) <= set(self.allowed):
+                return "always"
+            is_async = inspect.iscoroutinefunction(self.approve)
+            given = self.approve(approval) if is_async else await in_thread(self.approve, approval)
+            answer = await given if inspect.isawaitable(given) else given
+            if answer == "always":
+                for rule in approval.rules:
+                    self.allow(rule)
+                return "always"
+        if answer is True or answer == "once":
+            return "once"
+        raise ToolError(
+            f"the user declined this ({approval.why}). Do not try it another way; go on without it, or ask."
+        )
+
+    def _approval_for(self, call: Call) -> Approval | None:
+        name, root = call.tool.name, self._workspace.root
+        unconfined = self.ask_for_commands and name in _RUNS_COMMANDS
+        asks = (self.mode == "ask" or unconfined) and name != _DELEGATES and not self.allowed.name_tool(name)
+        prefix = "no sandbox is working, and " * (unconfined and asks)
+        if name == "bash" and isinstance(line := call.arguments.get("command"), str):
+            if not asks and not self.denied.concern_commands:
+                return None
+            from assay.policy.commands import judge_line
+
+            ruling = judge_line(line, self.allowed, self.denied, self._workspace.fence, asks)
+            if ruling.forbidden:
+                raise _forbidden(ruling.forbidden)
+            why = prefix + "; ".join(list(ruling.open)[:5])
+            return _approval(call, ruling.open.values(), why) if ruling.open else None
+        paths = [self._forms("write", path) for path in _paths_of(call)] if call.effect == "write" else []
+        if not asks or (paths and all(self.allowed.name_path("write", forms[-1], root) for forms in paths)):
+            return None
+        if unconfined:
+            return _approval(call, [name], f"{prefix}{name} runs commands")
+        approval = _approval(call, [name], "every change asks in this mode")
+        # Any other error is final: nobody should be asked about an edit that cannot be made.
+        with suppress(GitClosedError):
+            approval = replace(approval, diff=self._preview(call))
+        return approval
+
+    async def _before_edit(self, call: Call) -> None:
+        """An edit that misses, or matches only loosely, quotes the file. That is reading it."""
+        for path in _paths_of(call):
+            if self._is_guarded_secret(forms := self._forms("read", path)):
+                with suppress(ToolError, TypeError):
+                    if not self._workspace.files.plan_edit(**call.arguments).notes:
+                        continue
+                await self._ask_to_read(call, forms[-1])
+
+    async def _ask_to_read(self, call: Call, secret: Path) -> None:
+        shown = self._workspace.fence.show(secret)
+        await self.require(_approval(call, [rule_for_path("read", shown)], f"{shown} may hold secrets"), call.emit)
+
+    def _preview(self, call: Call) -> str:
+        files = self._workspace.files
+        if getattr(call.tool.handler, "__module__", "") != "assay.tools.editing":
+            return ""
+        plan = files.plan_write if call.tool.name == "write_file" else files.plan_edit
+        return plan(**call.arguments).diff
+
+    async def _read(self, call: Call, proceed: Proceed) -> Output:
+        paths, refusals, opened = _paths_of(call), {}, []
+        for path in paths:
+            try:
+                forms = self._forms("read", path)
+                if call.tool.name not in _SHOWS_ONLY_NAMES and self._is_guarded_secret(forms):
+                    await self._ask_to_read(call, forms[-1])
+                    opened.append(forms[-1])
+            except ToolError as refusal:
+                refusals[path] = refusal
+        if refusals and len(refusals) == len(set(paths)):
+            raise next(iter(refusals.values()))
+        if refusals:
+            call = replace(call, arguments=call.arguments | {"paths": [path for path in paths if path not in refusals]})
+        self._open_secrets += opened
+        try:
+            output = await self._run_with_grants(call, proceed)
+        finally:
+            for real in opened:
+                self._open_secrets.remove(real)
+        notes = "".join(f"\n\n{path}: error: {refusal}" for path, refusal in refusals.items())
+        return replace(output, text=output.text + notes) if notes else output
+
+    async def _run_with_grants(self, call: Call, proceed: Proceed) -> Output:
+        """When the sandbox blocks a call, offer to open what it needs, and run it again."""
+        shell = self._workspace.shell
+        output = await proceed(call)
+        with ExitStack() as once:
+            for _ in range(MAX_GRANTS_PER_CALL):
+                if not is_grant(rule := output.needs) or shell.grants.allows(rule):
+                    break
+                try:
+                    if self.denied.grants.allows(rule):
+                        raise _forbidden(rule)
+                    why = f"it was blocked without the permission {rule}, and would run again with it"
+                    if await self.require(_approval(call, [rule], why), call.emit) == "once":
+                        once.enter_context(shell.granted(rule))
+                except ToolError as refusal:
+                    text = f"error: {refusal}\n{output.text.removeprefix('error: ')}"
+                    return replace(output, text=text, is_error=True, summary=f"needs {rule}")
+                output = await proceed(call)
+        return output
+
+    def _forms(self, access: Access, path: str) -> list[Path]:
+        """A path as it was named and, last, as it resolves. Raises if a deny rule names either."""
+        root = self._workspace.root
+        forms = [Path(os.path.normpath(root / path))]
+        with suppress(AssayError):  # The tool itself will say what is wrong with the path.
+            forms.append(self._workspace.fence.resolve(path))
+        if any(self.denied.name_path(access, form, root) for form in forms):
+            raise _forbidden(f"{'reading' if access == 'read' else 'writing to'} {path}")
+        return forms
+
+    def _is_guarded_secret(self, forms: list[Path]) -> bool:
+        return len(forms) == 2 and any(map(is_secret_file, forms)) and not self._may_read_secret(forms[-1])
+
+    def _may_read_secret(self, path: Path) -> bool:
+        return self.allowed.name_tool("read_file") or self.allowed.name_path("read", path, self._workspace.root)
+
+    def _is_hidden(self, path: Path) -> bool:
+        root = self._workspace.root
+        if self.denied.name_path("read", path, root):
+            return True
+        if not has_secret_name(path.name):
+            return False
+        return path not in self._open_secrets and not self._may_read_secret(path) and is_secret_file(path)
+
+
+def _approval(call: Call, rules: Iterable[str], why: str) -> Approval:
+    command = call.arguments.get("command") if call.tool.name == "bash" else ""
+    return Approval(call.tool.name, tuple(dict.fromkeys(rules)), why, str(command or ""), "", call.arguments, call.id)
+
+
+def _paths_of(call: Call) -> list[str]:
+    given = call.arguments.get("paths", call.arguments.get("path"))
+    return [path for path in (given if isinstance(given, list) else [given]) if isinstance(path, str)]
+
+
+def _forbidden(what: str) -> ToolError:
+    return ToolError(f"a deny rule forbids {what}. Do not try it another way; go on without it, or tell the user.")
