@@ -1,0 +1,114 @@
+"""One turn's starting tree, and what comparing with it shows: which failures are new, and whether a pass is real."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from assay.checks.digest import describe, headline
+from assay.checks.judgement import Split, lost_tests, split_failures
+from assay.checks.layout import is_code, is_test_file
+from assay.checks.originals import Originals, edited_installs, find_originals
+from assay.checks.results import Check, CheckResult
+from assay.checks.runs import Runs
+from assay.core.events import Emit
+from assay.core.threads import in_thread
+from assay.workspace.workspace import Workspace
+
+# A check this quick is always compared with the starting tree; a slower one only where there is a reason.
+QUICK_SECONDS = 10
+
+
+@dataclass
+class Comparison:
+    workspace: Workspace
+    runs: Runs
+    checks: Sequence[Check]
+    start: str
+    # The originals of files that an earlier turn changed and that nobody has accepted since.
+    disputed: dict[str, bytes | None] = field(default_factory=dict)
+    started_ns: int = field(default_factory=time.time_ns)
+    _at_start: dict[Check, CheckResult] = field(default_factory=dict)
+
+    def keep_known(self) -> None:
+        """Hold on to results from the starting tree itself, which spare a run on a copy."""
+        for check in self.checks if not self.disputed else ():
+            if known := self.runs.known(self.start, check):
+                self._at_start.setdefault(check, known)
+
+    def changed(self, tree: str) -> tuple[str, ...]:
+        """The files that differ from the start, leaving out those that only a check wrote."""
+        snapshots, made = self.workspace.snapshots, self.runs.by_products
+        return tuple(
+            change.path
+            for change in snapshots.changes(self.start, tree)
+            if change.path not in made
+            or snapshots.read(tree, change.path) != snapshots.read(made[change.path], change.path)
+        )
+
+    def had_tests(self, check: Check) -> bool:
+        snapshots = self.workspace.snapshots
+        files = [path for path in snapshots.files(self.start) if path.startswith(check.folder)]
+        if check.command.startswith("cargo "):
+            return any(b"test]" in (snapshots.read(self.start, path) or b"") for path in files if path.endswith(".rs"))
+        return any(is_test_file(path) and path.endswith(".go") == check.command.startswith("go ") for path in files)
+
+    async def at_start(self, check: Check, emit: Emit) -> CheckResult:
+        self.keep_known()
+        if check not in self._at_start:
+            steps = self._with_build(check)
+            self._at_start[check] = await self.runs.on_copy(self.start, self.disputed, steps, emit, "the starting tree")
+        return self._at_start[check]
+
+    async def split(self, result: CheckResult, emit: Emit, run: bool = True) -> Split:
+        self.keep_known()
+        compare = run and not result.ok
+        return split_failures(
+            result, await self.at_start(result.check, emit) if compare else self._at_start.get(result.check)
+        )
+
+    def originals(self, tree: str) -> Originals:
+        found = find_originals(self.workspace.snapshots, self.start, tree, self.checks)
+        for path in self.runs.by_products.keys() - set(self.changed(tree)):
+            found.tests.pop(path, None)
+        found.configuration.update(self.disputed)
+        return found
+
+    async def doubts(self, tree: str, results: Sequence[CheckResult], emit: Emit) -> tuple[tuple[str, ...], str]:
+        """The files that make these results better than the code deserves, and the evidence. Empty if none does."""
+        root, snapshots = self.workspace.root, self.workspace.snapshots
+        if installed := await in_thread(edited_installs, root, snapshots.left_out, self.started_ns):
+            return tuple(installed), "Installed packages were edited by hand. Reinstall them."
+        originals = await in_thread(self.originals, tree)
+        changed = await in_thread(self.changed, tree)
+        for result in results if changed or self.disputed else ():
+            replaced = originals.for_check(result.check)
+            if doubt := await self._doubt(tree, result, replaced, changed, emit):
+                # New tests are welcome, so they are named only when nothing else could be the cause.
+                culprits = [path for path in replaced if replaced[path] is not None or path in originals.configuration]
+                return tuple(sorted(culprits or replaced or changed)), doubt
+        return (), ""
+
+    async def _doubt(
+        self, tree: str, result: CheckResult, replaced: dict[str, bytes | None], changed: Sequence[str], emit: Emit
+    ) -> str:
+        check, original = result.check, result
+        if replaced:
+            original = await self.runs.on_copy(tree, replaced, self._with_build(check), emit, "the original tests")
+            hidden = split_failures(original, result).new
+            if hidden and not original.status == "no_tests" == (await self.at_start(check, emit)).status:
+                return f"With the originals, {headline(original)}\n{describe(hidden, 2_000)}"
+        # Rust keeps tests among the code, and a manifest or a deleted file can take tests out of reach.
+        reason = replaced or result.skipped or any(path.endswith(".rs") or not is_code(path) for path in changed)
+        if check.kind != "test" or not (reason or result.seconds < QUICK_SECONDS):
+            return ""
+        if result.passed is None and not replaced and check not in self._at_start:
+            return ""
+        start = await self.at_start(check, emit)
+        return lost_tests(original, start, by_name=True) or lost_tests(result, start, by_name=False)
+
+    def _with_build(self, check: Check) -> list[Check]:
+        """A fresh copy has to be built first, except where the tests do that themselves."""
+        if check.kind == "build" or check.command.startswith(("go ", "cargo ")):
+            return [check]
+        builds = (c for c in self.checks if c.kind == "build" and c.folder == check.folder)
+        return [*(build for build in builds if not build.command.startswith(("go ", "cargo "))), check]

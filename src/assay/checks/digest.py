@@ -1,0 +1,128 @@
+"""Turn findings into a few lines that a model can act on: no log, no absolute paths, no timings."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from assay.checks.layout import in_test_folder, is_code, is_test_file
+from assay.checks.output.log import clean
+from assay.checks.results import CheckResult, Failure, Location
+
+DIGEST_BYTES = 3_000
+MAX_DETAILED = 8
+MAX_QUOTED = 40
+MAX_SOURCE_BYTES = 2_000_000
+MESSAGE_LINES = 10
+LINE_CHARS = 200
+
+_INSTALLED = re.compile(r"(^|/)(site-packages|node_modules)/")
+
+
+class Locator:
+    """Maps the paths that a tool printed, while it ran in `cwd`, to files of the project at `base`."""
+
+    def __init__(self, base: Path, cwd: Path) -> None:
+        self._base, self._cwd = base, cwd
+        self._found: dict[tuple[str, str], str] = {}
+
+    def path(self, printed: str, package: str = "") -> str:
+        """Empty for a file outside the project. Go prints bare names, which belong to the test's `package`."""
+        if (printed, package) not in self._found:
+            steps = package.split("/") if printed.endswith(".go") else []
+            folders = [*(self._cwd.joinpath(*steps[i:]) for i in range(len(steps))), self._cwd, self._base]
+            real = (Path(os.path.realpath(folder / printed)) for folder in folders)
+            file = next((path for path in real if path.is_relative_to(self._base) and os.path.isfile(path)), None)
+            shown = file.relative_to(self._base).as_posix() if file else ""
+            self._found[printed, package] = "" if _INSTALLED.search(shown) else shown
+        return self._found[printed, package]
+
+    def locations(self, printed: Iterable[Location], package: str = "") -> tuple[Location, ...]:
+        found = (Location(self.path(path, package), line) for path, line in printed)
+        return tuple(dict.fromkeys(location for location in found if location.path and location.line))
+
+    def plain(self, text: str) -> str:
+        """The text without what differs from one run or copy to the next."""
+        text = clean(text).replace(f"file://{self._base}/", "").replace(f"{self._base}/", "")
+        return re.sub(r"(?<= at 0x)[0-9a-f]{6,}", "…", text.replace(str(self._base), "."))
+
+    def settle(self, failures: Sequence[Failure]) -> tuple[Failure, ...]:
+        """The failures with their places in the project, and with ids that tell them apart."""
+        settled = []
+        seen: Counter[str] = Counter()
+        for failure in failures:
+            failure = self._place(failure, quote=len(settled) < MAX_QUOTED)
+            name = failure.id or ": ".join(filter(None, (failure.path, failure.message.partition("\n")[0])))
+            seen[name] += 1
+            settled.append(replace(failure, id=name if seen[name] == 1 else f"{name} ({seen[name]})"))
+        return tuple(settled)
+
+    def _place(self, failure: Failure, quote: bool) -> Failure:
+        printed = (*failure.trace, Location(failure.path, failure.line))
+        trace = self.locations(printed, failure.id.partition(" ")[0])
+        in_tests = [place for place in trace if is_test_file(place.path) or in_test_folder(place.path)]
+        path, line = (in_tests or trace or [Location(self.path(failure.path), 0)])[0]
+        shown = dict.fromkeys([Location(path, line), *trace[-1:]]) if quote and line else {}
+        return Failure(
+            self.plain(failure.id),
+            path,
+            line,
+            self.plain(failure.message),
+            trace,
+            failure.is_test,
+            tuple(map(self._quote, shown)),
+        )
+
+    def _quote(self, place: Location) -> str:
+        text = ""
+        # Only code is quoted: a tool may also point at a file that holds secrets.
+        if is_code(place.path) and os.path.getsize(self._base / place.path) <= MAX_SOURCE_BYTES:
+            with open(self._base / place.path, encoding="utf-8-sig", errors="replace") as file:
+                text = clean(next(islice(file, place.line - 1, None), "")).strip()
+        return f"{place.path}:{place.line}: {text}".rstrip(": ")
+
+
+def headline(result: CheckResult) -> str:
+    where = f" in {result.check.folder}/" if result.check.folder else ""
+    # The folder that a program is installed in is no help.
+    command = re.sub(r"^'?/[^ ]*/", "", result.command)
+    return f"`{_short(command)}`{where}: {result.summary}"
+
+
+def describe(failures: Sequence[Failure], budget: int = DIGEST_BYTES) -> str:
+    """The first failures in full, then names alone, then a count."""
+    parts: list[str] = []
+    for index, failure in enumerate(failures):
+        choices = [_in_full(failure)] if index < MAX_DETAILED else []
+        choices.append(_short(f"FAILED {failure.id}" if failure.is_test else failure.id))
+        if index == 0:
+            choices.insert(1, choices[0].encode(errors="replace")[: max(0, budget - 40)].decode(errors="ignore"))
+        part = next((text for text in choices if len(text.encode(errors="replace")) < budget - 30), None)
+        if part is None:
+            parts.append(f"… and {len(failures) - index} more")
+            break
+        parts.append(part)
+        budget -= len(part.encode(errors="replace")) + 1
+    return "\n".join(parts)
+
+
+def digest_of(result: CheckResult) -> str:
+    head = headline(result)
+    return f"{head}\n{describe(result.failures, DIGEST_BYTES - len(head.encode(errors='replace')))}".rstrip()
+
+
+def _in_full(failure: Failure) -> str:
+    said = failure.message.splitlines()
+    if not failure.is_test and not failure.path:
+        return "\n".join(map(_short, said))
+    said = said if len(said) <= MESSAGE_LINES else [*said[: MESSAGE_LINES - 3], "…", *said[-2:]]
+    places = list(failure.quotes) or ([f"{failure.path}:{failure.line}"] if failure.line else [])
+    first, *rest = [f"FAILED {failure.id}", *places, *said] if failure.is_test else [*places, *said, ""]
+    return "\n".join([_short(first), *(f"  {_short(line)}" for line in rest if line)])
+
+
+def _short(line: str) -> str:
+    return line if len(line) <= LINE_CHARS else f"{line[: LINE_CHARS - 41]}…{line[-40:]}"

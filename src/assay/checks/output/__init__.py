@@ -1,0 +1,1 @@
+"""Read what test runners, compilers and linters print."""

@@ -1,0 +1,142 @@
+"""A check, and what came of running it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from assay.core.events import Event
+
+Kind: TypeAlias = Literal["build", "test", "lint"]
+KINDS: tuple[Kind, ...] = ("build", "test", "lint")
+
+# `missing`: the program is not installed. `cut_short`: the tests exited before their runner had finished.
+Status: TypeAlias = Literal["passed", "failed", "timed_out", "missing", "no_tests", "cut_short"]
+Outcome: TypeAlias = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A shell command, and the folder of the project that it runs in."""
+
+    kind: Kind
+    command: str
+    folder: str = ""
+    # Folders, relative to `folder`, that Python must search before anything installed.
+    import_paths: tuple[str, ...] = ()
+    # A guess of ours, dropped when it turns out that the project never had tests.
+    optional: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.folder}" if self.folder else self.kind
+
+
+class Location(NamedTuple):
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A failing test, or one message of a compiler or linter. `id` stays the same when lines move."""
+
+    id: str
+    path: str = ""
+    line: int = 0
+    message: str = ""
+    # Outermost call first.
+    trace: tuple[Location, ...] = ()
+    is_test: bool = True
+    # The source lines that it points at, as `path:line: text`.
+    quotes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, "path": self.path or None, "line": self.line or None, "message": self.message}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """Paths are relative to the project. The counts are None where the output holds none."""
+
+    check: Check
+    status: Status
+    seconds: float = 0
+    passed: int | None = None
+    failed: int | None = None
+    skipped: int = 0
+    failures: tuple[Failure, ...] = ()
+    locations: tuple[Location, ...] = ()
+    digest: str = ""
+    # Empty where the runner does not name the tests that pass.
+    outcomes: dict[str, Outcome] = field(default_factory=dict, repr=False)
+    # The permission, such as `network`, that the sandbox withheld.
+    needs: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.check.name
+
+    @property
+    def command(self) -> str:
+        return self.check.command
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def ran(self) -> int:
+        """How many tests came to a pass or a failure."""
+        return (self.passed or 0) + (self.failed or 0)
+
+    @property
+    def summary(self) -> str:
+        """A few words, such as `1 failed, 3 passed`."""
+        if self.status in _TROUBLE:
+            return _TROUBLE[self.status]
+        problems = sum(not failure.is_test for failure in self.failures)
+        counts = {
+            "problem" if problems == 1 else "problems": problems,
+            "failed": self.failed,
+            "passed": self.passed,
+            "skipped": self.skipped,
+        }
+        return ", ".join(f"{count} {word}" for word, count in counts.items() if count) or self.status
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "command": self.command,
+            "ok": self.ok,
+            "status": self.status,
+            "seconds": round(self.seconds, 2),
+            "passed": self.passed,
+            "failed": self.failed,
+            "skipped": self.skipped,
+        }
+
+
+_TROUBLE = {
+    "timed_out": "timed out",
+    "missing": "program not found",
+    "no_tests": "no tests ran",
+    "cut_short": "the tests exited before they finished",
+}
+
+
+@dataclass(frozen=True)
+class CheckStarted(Event):
+    """`against` is empty for the project as it stands, or names a comparison, such as `the starting tree`."""
+
+    name: str
+    command: str
+    against: str = ""
+
+
+@dataclass(frozen=True)
+class CheckFinished(Event):
+    name: str
+    command: str
+    ok: bool
+    summary: str
+    seconds: float
+    against: str = ""

@@ -1,0 +1,171 @@
+"""Sets the verdict of a turn from Assay's own runs of the checks. Nothing that the model says counts."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from assay.checks import feedback
+from assay.checks.judgement import Judgement, listed
+from assay.checks.results import Check, CheckResult
+from assay.core.events import Emit
+from assay.core.threads import in_thread
+from assay.core.tools import Output
+from assay.core.turn import Call, Hook, Proceed, Turn
+from assay.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from assay.checks.examiner import Examiner
+    from assay.checks.runs import Runs
+
+
+@dataclass
+class _Told:
+    """What the model and the user have already heard in this turn."""
+
+    retries: int = 0
+    of_old_failures: bool = False
+    to_restore: bool = False
+    declined: set[str] = field(default_factory=set)
+
+
+class Verifier(Hook):
+    """`commands` must pass whatever the model does. `configured` replaces the detected checks, kind by kind."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        commands: Sequence[str] = (),
+        configured: Mapping[str, Sequence[str]] | None = None,
+        enabled: bool = True,
+        timeout: float = 600,
+        retries: int = 3,
+        allow_test_changes: bool = False,
+        defer_slow: bool = False,
+        confirm_test_changes: Callable[[str], Awaitable[bool] | bool] | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.commands, self.configured = tuple(commands), configured or {}
+        self.enabled, self.timeout, self.retries = enabled, timeout, retries
+        self.allow_test_changes, self.defer_slow = allow_test_changes, defer_slow
+        self.confirm_test_changes = confirm_test_changes
+        self._examiner: Examiner | None = None
+        self._previous: Examiner | None = None
+        self._told = _Told()
+
+    @property
+    def checks(self) -> list[Check]:
+        """Those fixed for this turn, or else those that would be."""
+        from assay.checks.detection import choose_checks
+
+        if self._examiner:
+            return list(self._examiner.checks)
+        return choose_checks(self.workspace.root, self.commands, self.configured)
+
+    async def begin_turn(self, emit: Emit) -> None:
+        """Does no work, so that the first request is not delayed: the tree is taken just before it can change."""
+        self._previous, self._examiner, self._told = self._examiner or self._previous, None, _Told()
+
+    async def starting_tree(self) -> str:
+        """Fix the tree and the checks now. Call it before changing a file outside a tool call."""
+        return (await self._examine()).comparison.start
+
+    async def around_call(self, call: Call, proceed: Proceed) -> Output:
+        if call.effect == "read":
+            return await proceed(call)
+        examiner = await self._examine()
+        try:
+            return await proceed(call)
+        finally:
+            if call.effect == "execute" and call.tool.name not in ("check", "give_up"):
+                examiner.comparison.keep_known()
+                self._runs.forget_failures()
+
+    async def run_checks(self, emit: Emit, kind: str | None = None, target: str | None = None) -> list[CheckResult]:
+        """Run the checks on the project as it stands, with no comparison. Whole runs are cached by tree."""
+        return await (await self._examine()).run(emit, kind, target)
+
+    async def explain(self, results: Sequence[CheckResult], emit: Emit) -> str:
+        """The results for the model, with each failure labelled as new or old once files have changed."""
+        examiner = await self._examine()
+        labelled = bool(await examiner.changed())
+        return feedback.account([await examiner.comparison.split(r, emit, run=labelled) for r in results], labelled)
+
+    async def judge(self, emit: Emit, run: bool = True) -> Judgement:
+        """The verdict on the project as it stands. Without `run`, only results that are already known count."""
+        if self._examiner is None and not (self.commands and self.enabled and run):
+            return Judgement("unchecked" if self.commands else "unchanged")
+        examiner = await self._examine()
+        if not self.enabled:
+            changed = await examiner.changed()
+            return Judgement("unchecked", changed, note="Checks are turned off.") if changed else Judgement("unchanged")
+        return await examiner.judge(emit, run=run, required=bool(self.commands), defer_slow=self.defer_slow)
+
+    async def check_now(self, emit: Emit) -> Judgement:
+        """For `assay check` and `/check`: every check, slow ones too, against the last turn that could change files."""
+        if self._examiner is None and self._previous and self._previous.checks:
+            self._examiner = self._previous
+        if self._examiner and not self._examiner.checks:
+            await self.begin_turn(emit)
+        examiner = await self._examine()
+        self._runs.forget_failures()
+        judgement = await examiner.judge(emit, run=True, required=True, defer_slow=False)
+        return await self._ask_user(judgement, emit) if judgement.suspect else judgement
+
+    async def before_stop(self, turn: Turn) -> str | None:
+        told, required = self._told, bool(self.commands)
+        may_retry = told.retries < self.retries
+        if self._examiner and told.retries and may_retry and (still := await self._examiner.still_failing(turn.emit)):
+            told.retries += 1
+            return feedback.must_mend([still], labelled=False, show_old=True)
+        judgement = await self.judge(turn.emit)
+        if not judgement.changed and not required:
+            return None
+        if judgement.verdict == "failed" and (judgement.new or required):
+            if not may_retry:
+                return None
+            show_old, told.of_old_failures = required or not told.of_old_failures, True
+            told.retries += 1
+            return feedback.must_mend(judgement.splits, bool(judgement.changed), show_old)
+        if judgement.suspect and not told.to_restore and self.retries:
+            told.to_restore = True
+            return feedback.must_restore(judgement)
+        if judgement.suspect:
+            await self._ask_user(judgement, turn.emit)
+        if judgement.old and not told.of_old_failures and self.retries:
+            told.of_old_failures = True
+            return feedback.old_failures(judgement.splits)
+        return None
+
+    async def _ask_user(self, judgement: Judgement, emit: Emit) -> Judgement:
+        examiner = await self._examine()
+        tree = await self._runs.tree()
+        if self.confirm_test_changes is None or tree in self._told.declined:
+            return judgement
+        diff = await in_thread(self.workspace.snapshots.diff, examiner.comparison.start, tree, judgement.suspect)
+        answer = self.confirm_test_changes(diff or f"Changed: {listed(judgement.suspect)}\n")
+        if not (await answer if inspect.isawaitable(answer) else answer):
+            self._told.declined.add(tree)
+            return judgement
+        examiner.accepted.add(tree)
+        return replace(judgement, verdict="failed" if judgement.old else "verified", suspect=(), doubt="", note="")
+
+    async def _examine(self) -> "Examiner":
+        if self._examiner is None:
+            from assay.checks.examiner import Examiner
+
+            self._runs.forget_failures()
+            start = await self._runs.tree()
+            checks = await in_thread(lambda: self.checks)
+            examiner = Examiner(self.workspace, self._runs, checks, start, self.allow_test_changes)
+            await in_thread(examiner.inherit_dispute, self._previous)
+            self._examiner, self._previous = self._examiner or examiner, None
+        return self._examiner
+
+    @cached_property
+    def _runs(self) -> "Runs":
+        from assay.checks.runs import Runs
+
+        return Runs(self.workspace, self.timeout)

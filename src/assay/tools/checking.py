@@ -1,0 +1,54 @@
+"""The tools with which the model asks the project's toolchain, or gives up."""
+
+from typing import TYPE_CHECKING, Literal
+
+from assay.core.dispatch import clip
+from assay.core.threads import in_thread
+from assay.core.tools import Output, Tool, tool
+from assay.core.turn import current_call
+from assay.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from assay.checks.verifier import Verifier
+
+INSTALL_SECONDS = 600
+
+
+def checking_tools(workspace: Workspace, verifier: "Verifier") -> list[Tool]:
+    async def check(kind: Literal["build", "test", "lint"] | None = None, target: str | None = None) -> Output:
+        """Run the project's checks. target: one test file or name."""
+        call = current_call()
+        emit = call.emit if call else lambda event: None
+        results = await verifier.run_checks(emit, kind, target)
+        if not results:
+            known = ", ".join(dict.fromkeys(check.kind for check in verifier.checks))
+            advice = f"The kinds here are: {known}." if known else "Use bash to try your work."
+            return Output.error(f"no {kind + ' ' if kind else ''}check is known for this project. {advice}")
+        return Output(
+            "\n".join(result.digest for result in results) if target else await verifier.explain(results, emit),
+            summary="; ".join(f"{result.name}: {result.summary}" for result in results),
+            needs=next((result.needs for result in results if result.needs), ""),
+        )
+
+    async def add_dependency(package: str, folder: str = ".") -> Output:
+        """Add a package with the project's package manager."""
+        from assay.checks.dependencies import plan_install
+
+        where = workspace.fence.resolve(folder, write=True)
+        install = await in_thread(plan_install, workspace.root, package.strip(), where)
+        if not workspace.shell.grants.network:
+            return Output(f"error: installing {package} needs the network.", is_error=True, needs="network")
+        for command in install.commands:
+            done = await workspace.shell.run(command, cwd=install.folder, timeout=INSTALL_SECONDS)
+            if done.exit_code != 0 or done.timed_out:
+                outcome = "timed out" if done.timed_out else "failed"
+                return Output.error(f"`{' '.join(command)}` {outcome}. Check the name.\n{clip(done.output, 2_000)}")
+        return Output(f"Added {package}. {install.advice}".strip())
+
+    def give_up(reason: str) -> Output:
+        """Stop, if the task cannot be done honestly."""
+        if call := current_call():
+            call.turn.text = reason
+        return Output("You gave up. The user will see your reason.", summary=reason[:200], stop="gave_up")
+
+    return [tool(check), tool(add_dependency), tool(give_up, effect="read")]
