@@ -61,6 +61,8 @@ class Fence:
         named = self.root / (os.path.expanduser(given) if given.partition("/")[0] == "~" else given)
         try:
             real = Path(os.path.realpath(named))
+        except UnicodeError:
+            raise ToolError(f"{given!r} is not a possible file name. Correct it.") from None
         except OSError as error:
             raise ToolError(f"{given} changed while it was looked up ({error.strerror}). Try again.") from None
         if not (self.holds(real) or (not write and any(real.is_relative_to(f) for f in self._readable))):

@@ -1,6 +1,7 @@
 """Glob patterns as regular expressions, for the glob tool and for ignore files alike."""
 
 import re
+from collections.abc import Callable
 
 from assay.errors import ToolError
 
@@ -33,6 +34,12 @@ def translate(pattern: str) -> str:
     anywhere = "" if "/" in pattern else "**/"
     options = (_path(anywhere + one.removeprefix("/")) for one in alternatives(pattern))
     return f"(?s:{'|'.join(options)})"
+
+
+def selector(pattern: str) -> Callable[[str], object]:
+    """A test of paths. Brackets may also be meant as they stand, as in `app/[id]/page.tsx`."""
+    readings = {pattern, re.sub(r"(?<!\\)\[", r"\\[", pattern)}
+    return re.compile("|".join(map(translate, readings))).fullmatch
 
 
 def escape(name: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from assay.errors import AssayError
 from assay.workspace import globs
-from assay.workspace.text import read_text
+from assay.workspace.text import decode_file, read_text
 
 # Weakest first. As in ripgrep, a stronger kind wins however far up it lies.
 IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
@@ -61,6 +61,14 @@ def rules_at(home: Path, base: Path) -> tuple[Path, Ignores | None]:
     # A project that the repository around it ignores is no part of that repository.
     top = repository if repository == home or _descend(repository, home) else home
     return top, _descend(top, base)
+
+
+def is_plain_utf8(path: str) -> bool:
+    try:
+        text = decode_file(path)
+    except AssayError:
+        return False
+    return text.encoding == "utf-8" and not text.bom
 
 
 def _descend(top: Path, base: Path) -> Ignores | None:

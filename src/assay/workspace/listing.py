@@ -15,7 +15,7 @@ from pathlib import Path
 from assay.errors import ToolError
 from assay.workspace import globs
 from assay.workspace.fence import Fence, descend
-from assay.workspace.ignores import IGNORE_FILES, Ignores, rules_at
+from assay.workspace.ignores import IGNORE_FILES, Ignores, is_plain_utf8, rules_at
 
 MAX_SECONDS = 30.0
 MAX_DEPTH = 100
@@ -90,12 +90,12 @@ class Scope:
         `containing` is a ripgrep pattern, and only a hint: files without a match for it may be left out.
         """
         negated = glob.startswith("!")
-        wanted = re.compile(globs.translate(glob[negated:])).fullmatch if glob else None
+        wanted = globs.selector(glob[negated:]) if glob else None
         names = _name_filter(glob) if glob and not negated else []
         found = None if containing is None else self._ripgrep([*names, "--files-with-matches", "--regexp", containing])
         if found is None:
             found = self._ripgrep([*names, "--files"])
-        if found is None:
+        if found is None or self._misread_ignore_file(found):
             found = [folder.prefix + name for folder in self.walk() for name in folder.files]
         if wanted:
             found = [path for path in found if not wanted(path)] if negated else list(filter(wanted, found))
@@ -116,6 +116,17 @@ class Scope:
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:
             raise _too_slow()
+
+    def _misread_ignore_file(self, found: list[str]) -> bool:
+        """ripgrep reads the .gitignore of a subfolder itself, and understands only UTF-8 without a BOM."""
+        folders = {path[: path.rfind("/") + 1] for path in found}
+        for folder in list(folders):
+            while folder and (folder := folder[: folder.rfind("/", 0, -1) + 1]) not in folders:
+                folders.add(folder)
+        for folder in folders - {""}:
+            if os.access(path := f"{self.base}/{folder}.gitignore", os.R_OK) and not is_plain_utf8(path):
+                return True
+        return False
 
     def _ripgrep(self, arguments: Sequence[str]) -> list[str] | None:
         """None when ripgrep is missing or refuses the job."""

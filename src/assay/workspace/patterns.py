@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import regex
 
@@ -92,7 +93,7 @@ def _refuse_huge_repeats(tokens: list[str]) -> None:
     """Counts are expanded when a pattern is compiled, which no time limit covers."""
     counts = [
         (max(1, int(found[1])), before[-1] in ")}")
-        for before, token in zip(tokens, tokens[1:], strict=False)
+        for before, token in pairwise(tokens)
         if (found := re.match(r"\{(\d+)", token))
     ]
     of_groups = math.prod(count for count, grouped in counts if grouped)
@@ -102,10 +103,9 @@ def _refuse_huge_repeats(tokens: list[str]) -> None:
 
 def _for_ripgrep(tokens: list[str]) -> str | None:
     """None for syntax that the two read differently or that ripgrep lacks."""
-    ascii_only = all(token.isascii() for token in tokens)
     ignoring_case = any(re.match(r"\(\?\w*i", token) for token in tokens)
     parts = []
-    for token in tokens:
+    for place, token in enumerate(tokens):
         if re.match(r"\(\?(?:$|\w*[^\Wims])|\\[\dAZzBN]|\[(?:.*(?:&&|--|~~)|.*\[[^:])", token) and token[:3] != "(?P":
             return None
         if token == "^":
@@ -113,7 +113,9 @@ def _for_ripgrep(tokens: list[str]) -> str | None:
         elif token == "$":
             token = r"(?:\r|$)"
         elif token == r"\b":
-            token = token if ascii_only else ""
+            # ripgrep sees no letters in legacy bytes, so only the edges of a plain word carry over.
+            at_edge = re.fullmatch(r"(?a)(?:\\b)?\w[\w ]*(?:\\b)?", "".join(tokens)) and place in (0, len(tokens) - 1)
+            token = f"(?:\\b|{_LEGACY_CHARACTER})" if at_edge else ""
         elif len(token) == 1 and not token.isascii():
             token = _in_any_encoding(token, ignoring_case)
         elif token == "." or re.match(r"\\[wWsSDpPxuU]|\[.*(?:[^\0-\x7f]|\\[a-zA-Z]|\[:)|\[\^", token):

@@ -71,6 +71,11 @@ def decode(data: bytes, partial: bool = False) -> Text | None:
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
     """A settings or instructions file, however it was saved, with LF line endings. Raises UsageError."""
+    # DOS editors end a file with Ctrl-Z.
+    return decode_file(path, limit).plain.removesuffix("\x1a")
+
+
+def decode_file(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> Text:
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise UsageError(f"{path} is not a regular file. Replace it with a text file.")
@@ -82,8 +87,7 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
         raise UsageError(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
     if (found := decode(data)) is None:
         raise UsageError(f"{path} is not text. Save it as UTF-8.")
-    # DOS editors end a file with Ctrl-Z.
-    return found.plain.removesuffix("\x1a")
+    return found
 
 
 def sendable(text: str) -> str:
