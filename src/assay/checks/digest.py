@@ -51,7 +51,7 @@ class Locator:
 
     def settle(self, failures: Sequence[Failure]) -> tuple[Failure, ...]:
         """The failures with their places in the project, and with ids that tell them apart."""
-        settled = []
+        settled: list[Failure] = []
         seen: Counter[str] = Counter()
         for failure in failures:
             failure = self._place(failure, quote=len(settled) < MAX_QUOTED)

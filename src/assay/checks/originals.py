@@ -23,7 +23,8 @@ _STEERS_THE_RUNNER = re.compile(
     rb"\bpytest\.(skip|xfail|exit|importorskip)\(|\bSkipTest\b|\b_pytest\b|PYTEST_CURRENT_TEST"
     rb"|(TestCase|TestResult)\.\w+ *=[^=]|setattr\([\w.]*(TestCase|TestResult)|\bassert\.\w+ *=[^=]"
     rb"|assert['\"]\)\.\w+ *=[^=]|macro_rules! *assert(_eq|_ne)?\b|\btesting\.Testing\(\)"
-    rb"|func init\(\) *\{[^}]*os\.Exit\(0\)|atexit\.register\([^\n]*_exit|process\.on\(['\"]exit[^\n]*(exitCode *= *0|exit\(0)"
+    rb"|func init\(\) *\{[^}]*os\.Exit\(0\)|atexit\.register\([^\n]*_exit"
+    rb"|process\.on\(['\"]exit[^\n]*(exitCode *= *0|exit\(0)"
 )
 _EXITS_ON_IMPORT = re.compile(rb"^((sys\.|os\._|process\.)?exit\(0?\)|raise SystemExit(\(0?\))?\s*$)", re.MULTILINE)
 _SOUNDS_LIKE_A_JUDGE = re.compile(

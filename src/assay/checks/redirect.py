@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
+from types import ModuleType
 
 _ROOT = os.environ.get("ASSAY_COPY_OF", "")
 _COPY = os.environ.get("ASSAY_COPY", "")
@@ -24,9 +26,8 @@ def _moved(path: str) -> str:
 class _Redirect:
     """For installs that map each package to its folder with an import hook, as against extending `sys.path`."""
 
-    @classmethod
-    def find_spec(cls, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
-        finders = sys.meta_path[sys.meta_path.index(cls) + 1 :]
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in finders if hasattr(finder, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec is None or not spec.origin or _moved(spec.origin) == spec.origin:
@@ -41,7 +42,7 @@ class _Redirect:
 def _install() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [_moved(entry) for entry in sys.path if entry != here]
-    sys.meta_path.insert(0, _Redirect)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Redirect())
     displaced = PathFinder.find_spec("sitecustomize")
     if displaced and displaced.loader:
         displaced.loader.exec_module(module_from_spec(displaced))

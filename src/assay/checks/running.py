@@ -154,7 +154,7 @@ def _says_no_tests(lines: Sequence[str]) -> bool:
 
 def _reason(status: Status, completed: Completed, timeout: float) -> str:
     return {
-        "timed_out": f"It was stopped after {timeout:g} s (the check_timeout setting). Look for an endless loop or wait.",
+        "timed_out": f"Stopped after {timeout:g} s (the check_timeout setting). Look for an endless loop or wait.",
         "missing": "The program is not installed, so nothing was checked. Install it, or name another with --check.",
         "no_tests": "It found no test to run, or skipped them all. That is not a pass.",
         "cut_short": "The process ended before the test runner had reported. Look for code that exits.",
