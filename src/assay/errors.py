@@ -4,9 +4,13 @@
 class AssayError(Exception):
     """An expected failure. Front ends print its message, never a traceback."""
 
+    exit_code = 1
+
 
 class UsageError(AssayError):
     """Bad flags, settings or arguments."""
+
+    exit_code = 2
 
 
 class ToolError(AssayError):
@@ -15,6 +19,8 @@ class ToolError(AssayError):
 
 class ModelError(AssayError):
     """The model service failed."""
+
+    exit_code = 3
 
 
 class ContextOverflowError(ModelError):
@@ -26,6 +32,4 @@ class InvalidAnswerError(AssayError):
 
 
 def missing_extra(feature: str, extra: str) -> UsageError:
-    return UsageError(
-        f"{feature} needs the '{extra}' extra. In Assay's source folder, run: pip install '.[{extra}]'"
-    )
+    return UsageError(f"{feature} needs the '{extra}' extra. In Assay's source folder, run: pip install '.[{extra}]'")

@@ -101,7 +101,9 @@ def test_methods_closures_and_raw_schemas_are_tools():
             return self.left
 
     depot = Depot()
-    raw = tool(lambda **given: given, name="raw", parameters={"type": "object", "properties": {"n": {"type": "integer"}}})
+    raw = tool(
+        lambda **given: given, name="raw", parameters={"type": "object", "properties": {"n": {"type": "integer"}}}
+    )
     agent = Agent(ScriptedModel([call("take", n=1), call("peek"), call("raw", n="4", more=1)], "ok"))
     agent.tools.add(depot.take, depot.peek, raw)
     agent.chat("go")

@@ -22,7 +22,11 @@ class TypedAnswer(Hook):
         self._wrapped = self._schema.get("type") != "object"
         if self._wrapped:
             definitions = {"$defs": self._schema.pop("$defs")} if "$defs" in self._schema else {}
-            self._schema = {"type": "object", "properties": {"value": self._schema}, "required": ["value"]} | definitions
+            self._schema = {
+                "type": "object",
+                "properties": {"value": self._schema},
+                "required": ["value"],
+            } | definitions
 
     @property
     def instruction(self) -> str:

@@ -1,6 +1,6 @@
 """The history and state of one conversation. Every change is an event, so a listener can save it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,8 @@ class Conversation:
         # Messages that arrived during a turn and join the history at the next tool boundary.
         self.inbox: list[UserMessage] = []
         self.listeners: list[Emit] = []
+        # Hides secrets in what the harness says, such as a check's output.
+        self.redact: Callable[[str], str] = str
 
     def emit(self, event: Event) -> None:
         for listener in tuple(self.listeners):
@@ -40,7 +42,7 @@ class Conversation:
 
     def tell(self, text: str) -> None:
         """Say something to the model in the harness's own voice."""
-        self.add(UserMessage(text, from_assay=True))
+        self.add(UserMessage(self.redact(text), from_assay=True))
 
     def remember(self, key: str, value: Any) -> None:
         self.state[key] = value

@@ -131,7 +131,9 @@ async def _output_of(turn: Turn, call: ToolCall) -> Output:
 async def _invoke(call: Call) -> Output:
     tool = call.tool
     try:
-        arguments = {name: build(v, tool.types[name]) if name in tool.types else v for name, v in call.arguments.items()}
+        arguments = {
+            name: build(v, tool.types[name]) if name in tool.types else v for name, v in call.arguments.items()
+        }
         if inspect.iscoroutinefunction(tool.handler):
             value = await tool.handler(**arguments)
         else:

@@ -3,12 +3,14 @@
 Other packages add their own by subclassing `Event`. Text in an event is untrusted: front ends show it as text.
 """
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from assay.core.messages import Message, ToolCall, ToolResult, Usage
+from assay.core.values import to_json
 
 Stop: TypeAlias = Literal["finished", "max_steps", "gave_up", "stuck", "budget", "interrupted", "error"]
 
@@ -33,6 +35,11 @@ class Event:
 
 
 Emit: TypeAlias = Callable[[Event], None]
+
+
+def json_line(event: Event) -> str:
+    """An event as one line of JSON, as `--events` prints it."""
+    return json.dumps({"type": event.type, **to_json(event)})
 
 
 @dataclass(frozen=True)

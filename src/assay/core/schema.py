@@ -66,7 +66,9 @@ def field_types(record: type) -> dict[str, Any]:
     try:
         return typing.get_type_hints(record, localns={record.__name__: record}, include_extras=True)
     except NameError as error:
-        raise UsageError(f"Cannot resolve the types of {record.__name__}: {error}. Define it at module level.") from None
+        raise UsageError(
+            f"Cannot resolve the types of {record.__name__}: {error}. Define it at module level."
+        ) from None
 
 
 def bare(hint: Any) -> Any:
@@ -122,7 +124,9 @@ def _schema(hint: Any, definitions: JsonObject, enclosing: tuple[type, ...]) -> 
         return _record(hint, definitions, enclosing)
     if isinstance(hint, type) and issubclass(hint, PurePath):
         return {"type": "string"}
-    raise UsageError(f"Cannot describe {hint!r} as JSON. Use a dataclass, a TypedDict, a pydantic model or a raw schema.")
+    raise UsageError(
+        f"Cannot describe {hint!r} as JSON. Use a dataclass, a TypedDict, a pydantic model or a raw schema."
+    )
 
 
 def _record(record: Any, definitions: JsonObject, enclosing: tuple[type, ...]) -> JsonObject:

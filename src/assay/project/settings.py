@@ -37,7 +37,9 @@ class Settings:
     )
 
     check: tuple[str, ...] = _setting((), "Commands that must pass, whatever the model does; replace detection")
-    checks: dict[str, tuple[str, ...]] = _setting({}, "Commands for `build`, `test` and `lint`, in place of detected ones")
+    checks: dict[str, tuple[str, ...]] = _setting(
+        {}, "Commands for `build`, `test` and `lint`, in place of detected ones"
+    )
     no_check: bool = _setting(False, "Run no check")
     check_timeout: float = _setting(600, "Seconds that one check may take")
     check_retries: int = _setting(3, "How often a failing check goes back to the model")
@@ -56,11 +58,15 @@ class Settings:
     deny: tuple[str, ...] = _setting((), "Rules for what is always refused")
 
     mcp_servers: dict[str, dict[str, Any]] = _setting({}, "MCP servers by name, shaped as in `.mcp.json`")
-    hooks: dict[str, Any] = _setting({}, "Commands to run around tool calls and at stop")
+    hooks: dict[str, dict[str, Any]] = _setting({}, "Commands to run around tool calls and at stop")
     plugins: tuple[str, ...] = _setting((), "Python files, or entry points, that add tools")
 
     phases: dict[str, Any] = _setting({}, "One-turn chat commands to add, by name")
     subagent_model: str | None = _setting(None, "The model of subagents")
+    subagents: int = _setting(8, "Subagents in a turn")
+    subagent_steps: int = _setting(20, "Model rounds of one subagent")
+    subagent_timeout: float = _setting(600, "Seconds that one subagent may take")
+    subagent_tokens: int = _setting(500_000, "Tokens that one subagent may use")
     vi_mode: bool = _setting(False, "vi keys in chat")
     bell: bool = _setting(True, "Ring when a long turn ends or needs you")
     theme: Literal["auto", "dark", "light"] = _setting("auto", "The terminal's background")
@@ -71,7 +77,8 @@ class Settings:
 
 SETTING_FIELDS = {f.name: f for f in fields(Settings) if "about" in f.metadata}
 _ACCUMULATED = ("allow", "deny", "add_dirs", "plugins")
-_POSITIVE = ("window", "check_timeout", "attempts", "max_steps", "max_tokens", "timeout")
+_POSITIVE: tuple[str, ...] = ("window", "check_timeout", "attempts", "max_steps", "max_tokens", "timeout")
+_POSITIVE += ("subagents", "subagent_steps", "subagent_timeout", "subagent_tokens")
 _ENVIRONMENT = {"ASSAY_MODEL": "model", "ASSAY_BASE_URL": "base_url"}
 _CHECK_KINDS = ("build", "test", "lint")
 
@@ -106,7 +113,7 @@ def _overlay(settings: Settings, layer: dict[str, Any]) -> Settings:
     for key, value in layer.items():
         below = getattr(settings, key)
         if key in _ACCUMULATED:
-            merged[key] = tuple(dict.fromkeys((*below, *value)))
+            merged[key] = (*below, *(item for item in value if item not in below))
         elif isinstance(value, dict):
             merged[key] = below | value
     if settings.model and trust.provider_of(layer.get("model", settings.model)) != trust.provider_of(settings.model):
@@ -124,7 +131,9 @@ def _file_layer(path: Path) -> dict[str, Any]:
     values = read_toml(path)
     version = values.pop("version", FORMAT)
     if version != FORMAT:
-        raise UsageError(f"{path} has settings format {version!r}, and this Assay reads format {FORMAT}. Upgrade Assay.")
+        raise UsageError(
+            f"{path} has settings format {version!r}, and this Assay reads format {FORMAT}. Upgrade Assay."
+        )
     layer = _checked(values, str(path))
     if "add_dirs" in layer:
         layer["add_dirs"] = tuple(str(path.parent / os.path.expanduser(folder)) for folder in layer["add_dirs"])

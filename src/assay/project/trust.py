@@ -69,6 +69,8 @@ def _entry(requested: dict[str, Any]) -> dict[str, Any]:
     for plugin in map(Path, requested.get("plugins", ())):
         if plugin.is_file():
             if plugin.stat().st_size > MAX_PLUGIN_BYTES:
-                raise UsageError(f"The plug-in {plugin} is over {MAX_PLUGIN_BYTES // 10**6} MB. Install it as a package.")
+                raise UsageError(
+                    f"The plug-in {plugin} is over {MAX_PLUGIN_BYTES // 10**6} MB. Install it as a package."
+                )
             digest.update(hashlib.sha256(plugin.read_bytes()).digest())
     return {"format": FORMAT, "sha256": digest.hexdigest()}

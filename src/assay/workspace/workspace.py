@@ -25,8 +25,8 @@ class Workspace:
         allow: Iterable[str] = (),
         sandbox: bool = True,
     ) -> None:
-        self.root = _folder(root)
-        self.fence = Fence(self.root, [_folder(path) for path in extra_dirs])
+        self.root = existing_folder(root)
+        self.fence = Fence(self.root, [existing_folder(path) for path in extra_dirs])
         self.files = Files(self.fence)
         self.shell = Shell(self.fence, Grants.from_rules(allow), sandbox=sandbox)
 
@@ -40,7 +40,7 @@ class Workspace:
         self.shell.close()
 
 
-def _folder(path: str | os.PathLike[str]) -> Path:
+def existing_folder(path: str | os.PathLike[str]) -> Path:
     folder = Path(path).expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"{path} is not a folder. Name one that exists.")

@@ -1,0 +1,120 @@
+"""The command line. This module loads nothing else, so `--help` is instant."""
+
+import argparse
+from typing import Any, NoReturn
+
+from assay import __version__
+from assay.errors import UsageError
+
+# Flags that are also settings: (flag, setting, options, help).
+_REPEATED = {"action": "append"}
+_SWITCH = {"action": "store_true"}
+SETTING_FLAGS: dict[str, list[tuple[str, str, dict[str, Any], str]]] = {
+    "model": [
+        ("--model", "model", {"metavar": "PROVIDER:NAME"}, "the model, such as local or ollama:gemma4"),
+        ("--base-url", "base_url", {"metavar": "URL"}, "the model's server"),
+        ("--fallback", "fallbacks", _REPEATED | {"metavar": "PROVIDER:NAME"}, "a model to turn to on failure"),
+        ("--effort", "effort", {"metavar": "LEVEL"}, "reasoning effort"),
+        ("--window", "window", {"type": int, "metavar": "TOKENS"}, "the model's context size"),
+        ("--tool-protocol", "tool_protocol", {"choices": ["auto", "native", "text"]}, "how tool calls travel"),
+        ("--small", "small", {"choices": ["auto", "on", "off"]}, "guide the model as a small one"),
+        ("--without", "without", _REPEATED | {"metavar": "MECHANISM"}, "switch off a small-model mechanism"),
+    ],
+    "checks": [
+        ("--check", "check", _REPEATED | {"metavar": "CMD"}, "a command that must pass; repeatable"),
+        ("--no-check", "no_check", _SWITCH, "run no check"),
+        ("--allow-test-changes", "allow_test_changes", _SWITCH, "accept changes to existing tests"),
+        ("--allow-old-failures", "allow_old_failures", _SWITCH, "exit 0 when no failure is new"),
+    ],
+    "limits": [
+        ("--attempts", "attempts", {"type": int, "metavar": "N"}, "fresh tries; the best one is kept"),
+        ("--max-steps", "max_steps", {"type": int, "metavar": "N"}, "model rounds in a turn (default 100)"),
+        ("--max-tokens", "max_tokens", {"type": int, "metavar": "N"}, "tokens that a turn may use"),
+        ("--timeout", "timeout", {"type": float, "metavar": "SECONDS"}, "time that a turn may take"),
+    ],
+    "permissions": [
+        ("--mode", "mode", {"choices": ["auto", "ask", "read-only"]}, "which changes need approval"),
+        ("--sandbox", "sandbox", {"choices": ["auto", "off"]}, "whether commands run in the sandbox"),
+        ("--add-dir", "add_dirs", _REPEATED | {"metavar": "DIR"}, "another folder that may be changed"),
+        ("--allow", "allow", _REPEATED | {"metavar": "RULE"}, "allow, such as network or 'bash(git push *)'"),
+        ("--deny", "deny", _REPEATED | {"metavar": "RULE"}, "always refuse"),
+    ],
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See '{self.prog} --help'.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    shared = _shared_flags()
+    parser = _Parser(
+        prog="assay",
+        usage="assay [OPTIONS] [COMMAND]",
+        description="A coding agent whose work is done when the project's own checks pass. With no command: chat.",
+        parents=[shared],
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"assay {__version__}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="assay")
+
+    def command(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=about, description=about, parents=[shared], allow_abbrev=False)
+
+    command("run", "do one task without a terminal").add_argument("task", metavar="TASK", help="- reads it from stdin")
+    command("check", "run the project's checks, with no model")
+    command("diff", "show the last turn's file changes")
+    for name, about in (("undo", "take back the last turn's file changes"), ("redo", "restore what undo took back")):
+        command(name, about).add_argument("--force", action="store_true", help="also replace later changes")
+    sessions = command("sessions", "list, search, export or fork saved conversations")
+    sessions.add_argument("action", nargs="?", choices=["list", "search", "export", "fork"], default="list")
+    sessions.add_argument("words", nargs="*", metavar="TEXT|ID", help="what to search for, or a conversation's id")
+    sessions.add_argument("--all", action="store_true", help="every project's, not only this one's")
+    sessions.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default 20)")
+    command("resume", "go on with a saved conversation in chat").add_argument("id", nargs="?", default="", metavar="ID")
+    command("doctor", "show what is in force, and how to mend what is not")
+    command("trust", "trust this project's settings").add_argument(
+        "--revoke", action="store_true", help="stop trusting"
+    )
+    command("mcp", "serve the tools to an MCP client").add_argument("action", choices=["serve"])
+    command("acp", "work as an agent inside an editor")
+    batch = command("batch", "run many tasks, each in its own copy")
+    batch.add_argument("tasks", metavar="TASKS.jsonl")
+    batch.add_argument("--task", metavar="TEXT", help="the task for lines that have none")
+    batch.add_argument("--out", metavar="DIR", help="where results go")
+    batch.add_argument("-j", "--jobs", type=int, metavar="N", help="how many tasks run at once")
+    batch.add_argument("--ray", metavar="ADDRESS", help="run on an existing Ray cluster")
+    batch.add_argument("--repos", metavar="DIR", help="local clones for SWE-bench instances")
+    batch.add_argument("--retry-errors", action="store_true", help="run again the tasks that ended in an error")
+    command("completions", "print a shell completion script").add_argument("shell", choices=["bash", "zsh", "fish"])
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """The arguments, with `flags` holding those that are settings. Options may stand on either side of the command."""
+    args = build_parser().parse_args(argv)
+    # A subcommand's parser starts its lists afresh, so the shared flags are read again over the whole line.
+    defaults = argparse.Namespace(directory=".", json=False, events=False, verbose=0, resume=None, go_on=False)
+    shared, _ = _shared_flags().parse_known_args(argv, defaults)
+    vars(args).update(vars(shared))
+    names = [setting for group in SETTING_FLAGS.values() for _, setting, _, _ in group]
+    args.flags = {name: getattr(args, name) for name in names if hasattr(args, name)}
+    if args.json and args.events:
+        raise UsageError("--json and --events both write to stdout. Give one of them.")
+    return args
+
+
+def _shared_flags() -> argparse.ArgumentParser:
+    shared = _Parser(prog="assay", add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    shared.add_argument("-C", dest="directory", metavar="DIR", help="work in this folder")
+    shared.add_argument("--continue", dest="go_on", action="store_true", help="go on with the latest conversation")
+    shared.add_argument("--resume", metavar="ID", help="go on with this conversation")
+    shared.add_argument("--json", action="store_true", help="print one JSON object")
+    shared.add_argument("--events", action="store_true", help="print every event as a line of JSON")
+    shared.add_argument("-v", "--verbose", action="count", help="show more; twice for debug logs")
+    for title, flags in SETTING_FLAGS.items():
+        group = shared.add_argument_group(title)
+        for flag, setting, options, about in flags:
+            group.add_argument(flag, dest=setting, help=about, **options)
+    return shared

@@ -1,0 +1,97 @@
+"""The `assay` command: read the arguments, load only what the command needs, and turn errors into sentences."""
+
+import os
+import sys
+from argparse import Namespace
+from importlib import import_module
+
+from assay.cli.arguments import parse
+from assay.errors import AssayError, UsageError
+
+# Where each command lives, as (module, function). Each takes the arguments and the settings.
+_COMMANDS = {
+    None: ("cli.chat.app", "main"),
+    "resume": ("cli.chat.app", "main"),
+    "run": ("cli.run", "main"),
+    "check": ("cli.commands", "check"),
+    "trust": ("cli.commands", "trust"),
+    "doctor": ("cli.doctor", "main"),
+    "batch": ("cli.batch", "main"),
+    "mcp": ("bridges.mcp_server", "main"),
+    "acp": ("bridges.acp.server", "main"),
+}
+# These take only the arguments, so that they still work while the settings are broken.
+_WITHOUT_SETTINGS = {
+    "diff": ("cli.commands", "diff"),
+    "undo": ("cli.commands", "undo"),
+    "redo": ("cli.commands", "redo"),
+    "sessions": ("cli.sessions", "main"),
+    "completions": ("cli.completions", "main"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        code = _dispatch(parse(argv))
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails again.
+        return 1
+    except KeyboardInterrupt:
+        return _fail(argv, "Interrupted.", 130)
+    except AssayError as error:
+        return _fail(argv, str(error), error.exit_code)
+    except OSError as error:
+        return _fail(argv, f"{error}. Check the path, its permissions and the free space.", 1)
+    except Exception as error:
+        if "-vv" in argv:
+            raise
+        return _fail(argv, f"Internal error: {error!r}. Run again with -vv for a traceback to report.", 1)
+
+
+def _dispatch(args: Namespace) -> int:
+    from pathlib import Path
+
+    args.root = Path(args.directory).expanduser().resolve()
+    if not args.root.is_dir():
+        raise UsageError(f"{args.directory} is not a folder. Give -C one that exists.")
+    if args.verbose > 1:
+        import logging
+
+        logging.basicConfig(format="%(name)s: %(message)s")
+        logging.getLogger("assay").setLevel(logging.DEBUG)
+    if args.command == "resume":
+        args.resume = args.id
+    elif args.go_on and args.resume is None:
+        from assay.history.store import Store
+
+        args.resume = Store(args.root).find().stem
+    if args.command in _WITHOUT_SETTINGS:
+        return _call(_WITHOUT_SETTINGS[args.command], args)
+    from assay.project.settings import load_settings
+
+    return _call(_COMMANDS[args.command], args, load_settings(args.root, **args.flags))
+
+
+def _call(place: tuple[str, str], *arguments: object) -> int:
+    code: int = getattr(import_module(f"assay.{place[0]}"), place[1])(*arguments)
+    return code
+
+
+def _fail(argv: list[str], message: str, code: int) -> int:
+    from assay.cli.text import printable
+
+    print(f"assay: {printable(message)}", file=sys.stderr)
+    if "--json" in argv or "--events" in argv:
+        import json
+
+        from assay.coder.report import Report
+
+        report = Report.of_failure(message, "interrupted" if code == 130 else "error", code).to_json()
+        print(json.dumps(report if "--json" in argv else {"type": "finished", "result": report}))
+    return code

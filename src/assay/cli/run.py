@@ -1,0 +1,90 @@
+"""`assay run`: progress on stderr, the answer on stdout."""
+
+import asyncio
+import json
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import TypeVar
+
+from assay.cli.progress import Progress
+from assay.cli.receipt import receipt_lines
+from assay.cli.text import printable
+from assay.coder.coder import Coder
+from assay.coder.report import Report
+from assay.core.events import Event, Finished, json_line
+from assay.errors import AssayError, UsageError
+from assay.project.settings import Settings
+from assay.workspace.text import decode
+
+T = TypeVar("T")
+MAX_TASK_BYTES = 2_000_000
+
+
+def main(args: Namespace, settings: Settings) -> int:
+    task = _read_stdin() if args.task == "-" else args.task
+    if not task.strip():
+        raise UsageError('The task is empty. Say what to do, as in: assay run "Make the tests pass."')
+    progress = Progress(sys.stderr, verbose=bool(args.verbose))
+    reports: list[Report] = []
+
+    def show(event: Event) -> None:
+        if isinstance(event, Finished) and isinstance(event.result, Report):
+            reports.append(event.result)
+        if args.events:
+            print(json_line(event), flush=True)
+        else:
+            progress(event)
+
+    async def run() -> None:
+        async with Coder(args.root, settings=settings, on_event=show, resume=args.resume) as coder:
+            coder.workspace.shell.backend  # noqa: B018  With no sandbox, this refuses the run.
+            progress.status("waiting for the model")
+            await coder.arun(task)
+
+    try:
+        run_until_signalled(run())
+    except (AssayError, KeyboardInterrupt):
+        if not reports:
+            raise
+    finally:
+        progress.clear()
+    _conclude(reports[-1], args, progress)
+    return reports[-1].exit_code
+
+
+def run_until_signalled(work: Awaitable[T]) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the work in good order, then raise KeyboardInterrupt."""
+
+    async def guarded() -> T:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    with suppress(asyncio.CancelledError):
+        return asyncio.run(guarded())
+    raise KeyboardInterrupt
+
+
+def _conclude(report: Report, args: Namespace, progress: Progress) -> None:
+    if args.json:
+        print(json.dumps(report.to_json()), flush=True)
+    elif report.text.strip() and not args.events and report.stop not in ("error", "interrupted"):
+        print(printable(report.text.strip()), flush=True)
+    if report.steps or not report.error:
+        progress.verdict(receipt_lines(report))
+    if report.error:
+        progress.line(f"assay: {report.error}", "red")
+
+
+def _read_stdin() -> str:
+    data = sys.stdin.buffer.read(MAX_TASK_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_TASK_BYTES:
+        raise UsageError(f"The task is over {MAX_TASK_BYTES // 10**6} MB. Save it in the project and name that file.")
+    if (text := decode(data)) is None:
+        raise UsageError("What came on stdin is not text. Pipe in the task as text.")
+    return text.plain

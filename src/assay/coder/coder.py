@@ -1,0 +1,175 @@
+"""The coding agent: an `Agent` wired to a workspace, a policy and the project's checks."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from assay.agent.agent import Agent
+from assay.agent.front import Attachments, Front, user_message
+from assay.checks.judgement import Judgement
+from assay.coder.checking import Checking
+from assay.coder.coding_turn import CodingTurn
+from assay.coder.parts import extensions, model_options, open_verifier, open_workspace, untrusted_warning
+from assay.coder.pins import pin
+from assay.coder.prompt import system_prompt
+from assay.coder.recording import Recorder
+from assay.coder.report import Report
+from assay.coder.timeline import Rewound, Timeline
+from assay.coder.toolbox import workspace_tools
+from assay.core.conversation import Conversation
+from assay.core.events import Emit, Event, HistoryReset, Notice
+from assay.core.messages import UserMessage
+from assay.core.model import Model
+from assay.core.threads import block_on
+from assay.core.turn import Hook
+from assay.history.log import ConversationLog
+from assay.history.store import Store
+from assay.policy.approval import Approve
+from assay.policy.policy import Policy
+from assay.policy.redaction import Redactor
+from assay.project.instructions import instructions_for
+from assay.project.settings import Settings, load_settings, with_overrides
+from assay.project.skills import find_skills, skills_prompt
+from assay.tools.checking import checking_tools
+from assay.workspace.journal import Journal
+from assay.workspace.workspace import existing_folder
+
+
+class Coder(Front):
+    """Works on the project in `root`. Any setting can be given as a keyword, such as `check=["pytest"]`."""
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] = ".",
+        model: str | Model | None = None,
+        *,
+        tools: Iterable[Callable[..., Any]] = (),
+        hooks: Iterable[Hook] = (),
+        approve: Approve | None = None,
+        on_event: Emit | None = None,
+        resume: str | None = None,
+        interactive: bool = False,
+        confirm_test_changes: Callable[[str], Awaitable[bool] | bool] | None = None,
+        settings: Settings | None = None,
+        **overrides: Any,
+    ) -> None:
+        self.root = existing_folder(root)
+        overrides |= {"model": model} if isinstance(model, str) else {}
+        self.settings = settings = with_overrides(settings or load_settings(self.root), **overrides)
+        self.workspace = workspace = open_workspace(self.root, settings)
+        self.policy = Policy(workspace, mode=settings.mode, allow=settings.allow, deny=settings.deny, approve=approve)
+        self.redactor = Redactor(workspace)
+        self.journal = Journal(workspace.snapshots)
+        self.recorder = Recorder(workspace, self.journal)
+        self.verifier = open_verifier(workspace, settings)
+        self.verifier.defer_slow, self.verifier.confirm_test_changes = interactive, confirm_test_changes
+        self.checking = Checking(self.verifier, self.recorder, self.policy)
+
+        self.warnings: list[str] = []
+        if settings.untrusted and not interactive:
+            self.warnings.append(untrusted_warning(settings))
+        self.skills = find_skills(self.root, self.warnings.append)
+        for skill in self.skills:
+            workspace.fence.allow_reading(skill.folder)
+        self.instructions = instructions_for(self.root, self.warnings.append)
+        added = extensions(workspace, settings)
+        self.own_tools = [*added.tools, *tools]
+        # What a subagent inherits.
+        self.guards: list[Hook] = [self.redactor, self.policy, self.checking, self.recorder, *added.guards, *hooks]
+        self.agent = Agent(
+            model if isinstance(model, Model) else settings.model,
+            [*workspace_tools(workspace), *checking_tools(workspace, self.verifier), *self.own_tools],
+            system_prompt(self.root, self.instructions, skills_prompt(self.skills)),
+            settings.max_steps,
+            hooks=[*self.guards, *added.hooks],
+            max_tokens=settings.max_tokens,
+            timeout=settings.timeout,
+            **model_options(settings),
+        )
+        self.tools = self.agent.tools
+        self._on_event = on_event
+        self._store = Store(self.root)
+        self._follow(self._store.open(resume) if resume else self._store.create())
+
+    @property
+    def conversation(self) -> Conversation:
+        return self._log.conversation
+
+    @property
+    def session(self) -> str:
+        """The id of the saved conversation."""
+        return self._log.id
+
+    async def arun(self, task: str, attachments: Attachments = (), read_only: bool = False) -> Report:
+        """Do a task. The project's checks, not the model, set the report's verdict."""
+        return await self._take_turn(user_message(task, attachments), read_only=read_only)
+
+    def run(self, task: str, attachments: Attachments = (), read_only: bool = False) -> Report:
+        return block_on(self.arun(task, attachments, read_only))
+
+    def use_model(self, model: str | Model) -> None:
+        """Go on with another model, keeping the history."""
+        settings = self.settings
+        if isinstance(model, str):
+            settings = with_overrides(settings, model=model)
+        self.agent.use_model(model, **model_options(settings))
+        self.settings = settings
+
+    async def acheck(self) -> Judgement:
+        return await self.verifier.check_now(self.conversation.emit)
+
+    async def acompact(self, focus: str = "") -> None:
+        turn = self.agent.new_turn()
+        with self.agent.exclusively():
+            turn.profile = await turn.model.profile(turn.emit)
+            await self.agent.compactor.compact(turn, focus)
+
+    async def aundo(self, force: bool = False) -> Rewound | None:
+        """Take back the last turn: its file changes and its part of the conversation. None if there is none."""
+        with self.agent.exclusively():
+            return await self.timeline.undo(force)
+
+    async def aredo(self, force: bool = False) -> Rewound | None:
+        with self.agent.exclusively():
+            return await self.timeline.redo(force)
+
+    def switch(self, conversation_id: str | None = None) -> None:
+        """Go on with a saved conversation, or with a fresh one."""
+        if conversation_id != self.session:
+            self._move_to(self._store.open(conversation_id) if conversation_id else self._store.create())
+
+    def fork(self) -> None:
+        """Go on in a copy of this conversation."""
+        self._move_to(self._store.fork(self.conversation))
+
+    async def aclose(self) -> None:
+        self._log.close()
+        try:
+            await self.agent.aclose()
+        finally:
+            self.workspace.close()
+
+    async def _take_turn(self, message: UserMessage, hooks: Sequence[Hook] = (), read_only: bool = False) -> Report:
+        with self.agent.exclusively():
+            while self.warnings:
+                self.conversation.emit(Notice(self.warnings.pop(0), warning=True))
+            return await CodingTurn(self, message, hooks, read_only).run()
+
+    def _move_to(self, log: ConversationLog) -> None:
+        self._log.close()
+        self.workspace.files.seen.forget()
+        self._follow(log)
+
+    def _follow(self, log: ConversationLog) -> None:
+        self._log = log
+        self.agent.conversation = log.conversation
+        self.timeline = Timeline(log.conversation, self.journal)
+        log.conversation.redact = self.redactor.redact
+        log.conversation.listeners.append(self._hear)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, HistoryReset) and event.reason != "model":
+            self.workspace.files.seen.forget()
+        pin(self.conversation, event)
+        if self._on_event:
+            self._on_event(event)

@@ -1,0 +1,133 @@
+"""Which code is most likely at fault, judged from the failing tests and the words of the task."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from assay.checks.results import CheckResult, Failure
+from assay.coder.guided.sources import Sources, is_code, is_test
+from assay.coder.guided.units import Unit
+from assay.coder.guided.words import relevance
+
+MAX_HOPS = 5
+MAX_TESTS = 40
+HOP_DECAY = 0.8
+
+
+@dataclass(frozen=True)
+class Suspect:
+    unit: Unit
+    score: float
+
+
+class CallGraph:
+    """Who uses whom, by name alone: rough, but the same for every language."""
+
+    def __init__(self, units: Sequence[Unit], sources: Sources) -> None:
+        self._sources = sources
+        self._definitions: dict[str, list[Unit]] = defaultdict(list)
+        for unit in units:
+            for name in unit.defines:
+                self._definitions[name].append(unit)
+
+    def used_by(self, unit: Unit) -> dict[Unit, float]:
+        """What a unit refers to, each with the odds that it is the one meant."""
+        used: dict[Unit, float] = {}
+        for name in sorted(unit.identifiers & self._definitions.keys()):
+            options = [o for o in self._definitions[name] if o != unit and self._may_use(unit, o, name)]
+            options = [o for o in options if self._is_near(unit, o)] or [o for o in options if o.owner]
+            used.update(dict.fromkeys(options, 1 / max(1, len(options)) ** 0.5))
+        return used
+
+    def reach(self, starts: Iterable[Unit]) -> dict[Unit, float]:
+        reached = dict.fromkeys(starts, 1 / HOP_DECAY)
+        frontier = list(reached)
+        for _ in range(MAX_HOPS):
+            found: dict[Unit, float] = {}
+            for unit in frontier:
+                for used, odds in self.used_by(unit).items():
+                    weight = reached[unit] * odds * HOP_DECAY
+                    if weight > max(reached.get(used, 0.05), found.get(used, 0)):
+                        found[used] = weight
+            reached |= found
+            frontier = list(found)
+        return reached
+
+    def _may_use(self, user: Unit, used: Unit, name: str) -> bool:
+        if is_test(used.path) and (used.path != user.path or used.name.lower().startswith("test")):
+            return False
+        is_method = used.owner and name != used.owner
+        return not is_method or f".{name}" in user.text
+
+    def _is_near(self, user: Unit, used: Unit) -> bool:
+        """In the same file or folder, or in a module that the user's file mentions."""
+        here, there = PurePosixPath(user.path), PurePosixPath(used.path)
+        text = self._sources.texts[user.path]
+        return (
+            here.parent == there.parent or there.stem in text or bool(there.parent.name and there.parent.name in text)
+        )
+
+
+class Ranking:
+    """`suspects` holds the code that a fix may change, likeliest first. Tests are never among it."""
+
+    def __init__(self, sources: Sources, task: str, results: Sequence[CheckResult], *, informed: bool = True) -> None:
+        self.failures = [failure for result in results for failure in result.failures]
+        places = [place for result in results if not result.ok for place in result.locations]
+        named = sources.named_in(task)
+        evidence = " ".join([task, *(f"{failure.id} {failure.message}" for failure in self.failures[:5])])
+        self.units = sources.units(evidence, [*named, *(place.path for place in places)])
+        self.graph = CallGraph(self.units, sources)
+        self._pointed = [unit for place in places if (unit := self._unit_at(place.path, place.line))]
+        self.failing_tests = list(dict.fromkeys(t for f in self.failures[:MAX_TESTS] if (t := self.test_of(f))))
+        code = [u for u in self.units if not is_test(u.path) and (is_code(u.path) or u.path in named)]
+        scores = {unit: 0.5 * (unit.path in named) + 0.3 * (unit in self._pointed) for unit in code}
+        if informed:
+            self._add_task_words(scores, task)
+            self._add_failures(scores, any(result.passed for result in results))
+        else:
+            scores = {unit: score or 0.01 for unit, score in scores.items()}
+        ranked = sorted(scores.items(), key=lambda item: -item[1] * _size_prior(item[0]))
+        self.suspects = [Suspect(unit, score * _size_prior(unit)) for unit, score in ranked if score > 0]
+
+    def test_of(self, failure: Failure) -> Unit | None:
+        for path, line in (*failure.trace, (failure.path, failure.line)):
+            if is_test(path) and (unit := self._unit_at(path, line)) and unit.name:
+                return unit
+        tests = (unit for unit in self.units if unit.name and is_test(unit.path))
+        return next((t for t in tests if re.search(rf"(?<!\w){re.escape(t.name)}(?!\w)", failure.id)), None)
+
+    def _unit_at(self, path: str, line: int) -> Unit | None:
+        return next((u for u in self.units if u.path == path and u.start < line <= u.end), None)
+
+    def _add_task_words(self, scores: dict[Unit, float], task: str) -> None:
+        documents = [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in scores]
+        # A plain word may be English; one that is quoted, called or compound is a name.
+        names = set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*", task))
+        for unit, match in zip(scores, relevance(task, documents), strict=True):
+            scores[unit] += 0.5 * match + 0.6 * bool(unit.defines & names)
+
+    def _add_failures(self, scores: dict[Unit, float], some_passed: bool) -> None:
+        starts = self.failing_tests or [unit for unit in self._pointed if is_test(unit.path)]
+        failing = [self.graph.reach([test]) for test in starts]
+        files = {test.path for test in starts}
+        others = [u for u in self.units if is_test(u.path) and u.name.lower().startswith("test") and u not in starts]
+        others.sort(key=lambda test: test.path not in files)
+        passing = [self.graph.reach([test]) for test in others[:MAX_TESTS]] if some_passed else []
+        for unit in scores:
+            blame = sum(reach.get(unit, 0) for reach in failing) / max(1, len(failing))
+            # Code that passing tests also go through is less likely to be wrong.
+            scores[unit] += 1.5 * blame / (1 + sum(unit in reach for reach in passing)) ** 0.3
+        innermost = [failure.trace[-1] if failure.trace else (failure.path, failure.line) for failure in self.failures]
+        for unit in {self._unit_at(path, line) for path, line in innermost[:MAX_TESTS]}:
+            if unit in scores:
+                scores[unit] += 1
+
+
+def _size_prior(unit: Unit) -> float:
+    """Functions with more logic hold more faults; imports and headers hold few."""
+    if not unit.name:
+        return 0.6 if re.search(r"^[^#\n]*=", unit.text, re.M) or not is_code(unit.path) else 0.15
+    return 0.8 + 0.04 * min(10, len(unit.lines) - unit.head)

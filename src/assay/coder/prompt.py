@@ -1,0 +1,15 @@
+"""The system prompt. It is short, and never changes within a conversation, so that prompt caches hold."""
+
+import sys
+from pathlib import Path
+
+_ROLE = """\
+You are Assay, a coding agent in {root} ({platform}). Paths are relative to that folder.
+Read the code before you change it. Make the smallest change that does the whole task, in the project's style.
+When you stop after a change, the project's checks run and failures come back to you. \
+Never weaken a test or its configuration to pass; if the task cannot be done, call give_up.
+Answer briefly, and say only what you have seen to be true."""
+
+
+def system_prompt(root: Path, *sections: str) -> str:
+    return "\n\n".join(filter(None, (_ROLE.format(root=root, platform=sys.platform), *sections)))

@@ -1,0 +1,97 @@
+"""Undo and redo a turn's files and its part of the conversation together."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from assay.core.conversation import Conversation
+from assay.core.messages import Message, UserMessage
+from assay.core.threads import in_thread
+
+if TYPE_CHECKING:
+    from assay.workspace.journal import Journal
+    from assay.workspace.trees.restore import Restored
+
+MAX_TURNS = 20
+_KEY = "turns"
+_OPENING_CHARS = 80
+
+
+@dataclass(frozen=True)
+class _Undone:
+    messages: tuple[Message, ...]
+    state: dict[str, Any]
+    recorded: int | None
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """`task` opens the turn that was undone or redone. `files` is None if it changed none."""
+
+    task: str
+    files: "Restored | None"
+
+    def lines(self) -> list[str]:
+        return self.files.lines() if self.files else ["That turn changed no files."]
+
+
+class Timeline:
+    """Where each turn began is kept in the conversation's state, so undo also works after a resume."""
+
+    def __init__(self, conversation: Conversation, journal: "Journal") -> None:
+        self._conversation = conversation
+        self._journal = journal
+        self._undone: list[_Undone] = []
+
+    def mark(self, task: str) -> dict[str, Any]:
+        state = {key: value for key, value in self._conversation.state.items() if key != _KEY}
+        return {"at": len(self._conversation.messages), "opening": task[:_OPENING_CHARS], "state": state}
+
+    def record(self, mark: dict[str, Any], recorded: int | None) -> None:
+        self._undone.clear()
+        self._conversation.remember(_KEY, [*self._turns, mark | {"recorded": recorded}][-MAX_TURNS:])
+
+    async def undo(self, force: bool = False) -> Rewound | None:
+        if not self._turns:
+            files = await in_thread(self._journal.undo, None, force)
+            return files and self._files_only(files, "took back")
+        *earlier, last = self._turns
+        files = None if last["recorded"] is None else await in_thread(self._journal.undo, last["recorded"], force)
+        conversation = self._conversation
+        self._undone.append(_Undone(tuple(conversation.messages), dict(conversation.state), last["recorded"]))
+        start = self._start_of(last)
+        self._set(conversation.messages[:start], last["state"] | {_KEY: earlier}, "undo")
+        if start is None:  # The turn has been summarised, so it cannot be cut out.
+            conversation.tell(f"The user took back the turn that began: {last['opening']}")
+        return Rewound(last["opening"], files)
+
+    async def redo(self, force: bool = False) -> Rewound | None:
+        if not self._undone:
+            files = await in_thread(self._journal.redo, None, force)
+            return files and self._files_only(files, "restored")
+        undone = self._undone[-1]
+        files = None if undone.recorded is None else await in_thread(self._journal.redo, undone.recorded, force)
+        self._undone.pop()
+        self._set(list(undone.messages), undone.state, "redo")
+        return Rewound(self._turns[-1]["opening"], files)
+
+    @property
+    def _turns(self) -> list[dict[str, Any]]:
+        return self._conversation.state.get(_KEY) or []
+
+    def _start_of(self, turn: dict[str, Any]) -> int | None:
+        """Compaction only ever moves a message towards the start."""
+        for index, message in reversed(list(enumerate(self._conversation.messages[: turn["at"] + 1]))):
+            if isinstance(message, UserMessage) and not message.from_assay and message.text.startswith(turn["opening"]):
+                return index
+        return None
+
+    def _set(self, messages: list[Message], state: dict[str, Any], reason: str) -> None:
+        self._conversation.reset(messages, reason)
+        for key in sorted(self._conversation.state.keys() | state.keys()):
+            if self._conversation.state.get(key) != state.get(key):
+                self._conversation.remember(key, state.get(key))
+
+    def _files_only(self, files: "Restored", verb: str) -> Rewound:
+        if self._conversation.messages:
+            self._conversation.tell(f"The user {verb} the file changes of the task: {files.label}")
+        return Rewound(files.label, files)

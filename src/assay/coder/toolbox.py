@@ -1,0 +1,21 @@
+"""The built-in tools, for any agent."""
+
+import os
+from collections.abc import Iterable
+
+from assay.core.tools import Tool
+from assay.tools.bash import shell_tools
+from assay.tools.editing import editing_tools
+from assay.tools.reading import reading_tools
+from assay.tools.searching import searching_tools
+from assay.workspace.workspace import Workspace
+
+
+def toolbox(root: str | os.PathLike[str] = ".", *, allow: Iterable[str] = (), sandbox: bool = True) -> list[Tool]:
+    """File tools fenced to `root`, and `bash` in the sandbox. `allow` takes rules such as `network`."""
+    return workspace_tools(Workspace(root, allow=allow, sandbox=sandbox))
+
+
+def workspace_tools(workspace: Workspace) -> list[Tool]:
+    groups = (reading_tools, searching_tools, editing_tools, shell_tools)
+    return [tool for group in groups for tool in group(workspace)]
