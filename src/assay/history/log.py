@@ -48,7 +48,7 @@ class ConversationLog:
             file = _locked(path)
         except BlockingIOError:
             raise UsageError(
-                f"Conversation {path.stem} is open in another Assay. Close that one, or run: assay sessions fork {path.stem}"
+                f"Conversation {path.stem} is open in another Assay. Close it, or run: assay sessions fork {path.stem}"
             ) from None
         except OSError as error:
             raise UsageError(f"Cannot open {path}: {error.strerror}. Check its permissions.") from None

@@ -39,7 +39,7 @@ class Saved:
 
 
 class Store:
-    """The conversations of one project. Wherever an id is taken, a unique start of one will do, and None is the latest."""
+    """The conversations of one project. A unique start of an id will do for the id, and None is the latest."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()

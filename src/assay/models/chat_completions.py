@@ -52,7 +52,9 @@ class ChatCompletionsModel(ServiceModel):
 
     async def look_up(self) -> Profile:
         listed = (await self.endpoint.lookup("/models")).get("data") or []
-        entry = next((m for m in listed if m.get("id") == self.model_id), listed[0] if len(listed) == 1 else {})
+        entry: JsonObject = next(
+            (m for m in listed if m.get("id") == self.model_id), listed[0] if len(listed) == 1 else {}
+        )
         stated = [entry.get(field) for field in _WINDOW_FIELDS]
         hosted = self.endpoint.address.hostname in _KNOWN_REFUSALS
         properties = {} if hosted or any(stated) else await self.endpoint.lookup("/../props")

@@ -101,6 +101,13 @@ def classify(status: int, body: Any, headers: Mapping[str, str], origin: str, ad
     def says(pattern: str) -> bool:
         return re.search(pattern, text, re.IGNORECASE) is not None
 
+    if says(_NO_TOOLS):
+        return ToolsUnsupportedError(
+            f"{origin} takes no native tools {said}. Use --tool-protocol text.", status, detail
+        )
+    # Before the rest, because this error quotes the model's output, which may hold any words.
+    if says(_BAD_CALL) and not re.search(r"call.id", detail, re.IGNORECASE):
+        return bad_call(detail, status)
     if status == 402 or says(_QUOTA):
         return QuotaError(
             f"The quota at {origin} is spent {said}. Add credit, or choose another --model.", status, detail
@@ -113,12 +120,6 @@ def classify(status: int, body: Any, headers: Mapping[str, str], origin: str, ad
         )
         overflow.window = int(found[1]) if (found := re.search(_WINDOW, text)) else None
         return overflow
-    if says(_NO_TOOLS):
-        return ToolsUnsupportedError(
-            f"{origin} takes no native tools {said}. Use --tool-protocol text.", status, detail
-        )
-    if says(_BAD_CALL):
-        return bad_call(detail, status)
     if status < 500 and status != 429 and says(_NO_MODEL):
         return UnknownModelError(f"{origin} has no such model {said}. {advice.unknown_model}", status, detail)
     retryable = status in (408, 409, 429) or status >= 500 or (not status and not says(_PERMANENT_IN_STREAM))

@@ -23,6 +23,8 @@ LOOKUP_SECONDS = 5
 LINGER_SECONDS = 0.5
 MAX_RESPONSE_BYTES = 128 << 20
 MAX_ERROR_BYTES = 64 << 10
+# What reading JSON of the wrong shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 log = logging.getLogger("assay.models")
 
@@ -111,9 +113,8 @@ class Endpoint:
         except OSError as error:
             if not ended:
                 raise self._broken(error) from None
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-            log.debug("malformed event: %s", type(error).__name__)
-            raise TransientError(f"{self.origin} sent a malformed reply ({self._scrub(str(error))[:200]}).") from None
+        except MALFORMED as error:
+            raise self.malformed(error) from None
         return ended
 
     async def fetch(self, path: str, body: JsonObject | None = None) -> JsonObject:
@@ -133,6 +134,9 @@ class Endpoint:
     def failure(self, body: Any, status: int = 0, headers: Mapping[str, str] | None = None) -> ModelError:
         body = self._scrub(body) if isinstance(body, str) else json.loads(self._scrub(json.dumps(body)))
         return classify(status, body, headers or {}, self.origin, self.advice)
+
+    def malformed(self, error: Exception) -> TransientError:
+        return TransientError(f"{self.origin} sent a malformed reply ({self._scrub(str(error))[:200]}).")
 
     async def aclose(self) -> None:
         await self._transport.aclose()

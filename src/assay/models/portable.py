@@ -113,7 +113,7 @@ def openai_format(schema: JsonObject) -> JsonObject:
 def _sendable(message: _Carrier, takes: Callable[[Attachment], bool]) -> _Carrier:
     if not message.attachments and message.text and not message.text.isspace():
         return message
-    notes = [
+    notes: list[str] = [
         f"[{a.name or a.media_type} was left out: this model cannot read it]"
         for a in message.attachments
         if not takes(a)

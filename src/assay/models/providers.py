@@ -137,6 +137,8 @@ def _no_such_provider(provider: str, name: str, known: Sequence[str]) -> str:
     for family, owner in (("claude", "anthropic"), (r"gpt|o\d", "openai"), ("gemini", "gemini")):
         if not name and re.match(f"({family})-", provider):
             return f"{problem} Did you mean {owner}:{provider}?"
+    if re.match(r"latest$|e?[\d.]+[bm]\b", name):
+        return f"{problem} Did you mean ollama:{provider}:{name}?"
     if close := difflib.get_close_matches(provider.lower(), known, 1, 0.7):
         return f"{problem} Did you mean {close[0]}:{name or 'NAME'}?"
     return f"{problem} Write the model as PROVIDER:NAME, with one of: {', '.join(known)}."

@@ -12,7 +12,7 @@ from assay.core.messages import AssistantMessage, Attachment, JsonObject, Opaque
 from assay.core.model import Model, Profile, Reply, Request
 from assay.models.draft import Draft
 from assay.models.failures import AuthError, BadCallError, QuotaError, ServiceError, TooLongError, TransientError
-from assay.models.http import Endpoint
+from assay.models.http import MALFORMED, Endpoint
 from assay.models.portable import is_image, portable_history
 
 _STALE_REASONING = (
@@ -66,7 +66,7 @@ class ServiceModel(Model):
         if self._profile is None:
             try:
                 found = await self.look_up()
-            except (LookupError, TypeError, ValueError, AttributeError):
+            except MALFORMED:
                 found = Profile(vision=True)
             self._profile = replace(found, window=self._window or found.window)
         return self._profile
@@ -97,7 +97,10 @@ class ServiceModel(Model):
             raise TransientError(f"{self.endpoint.origin} ended its reply early.")
         for feature in (self.refused - refused_before).intersection(_WORTH_TELLING):
             emit(Notice(f"{self.name} does not take {feature}, so Assay goes on without.", warning=True))
-        return draft.reply(self.name)
+        try:
+            return draft.reply(self.name)
+        except MALFORMED as error:
+            raise self.endpoint.malformed(error) from None
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()

@@ -101,7 +101,7 @@ class Pooled:
                 self._clients[loop].stream(
                     "POST" if content else "GET", url, headers=headers, content=content
                 ) as reply,
-                aclosing(reply.aiter_bytes()) as chunks,  # type: ignore[type-var]
+                aclosing(reply.aiter_bytes()) as chunks,
             ):
                 yield Response(reply.status_code, reply.headers, lambda: anext(chunks, b""))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL) as error:
