@@ -21,7 +21,7 @@ from assay.tools.searching import searching_tools
 from assay.workspace.workspace import Workspace
 
 ROUNDS = 9
-WORDS = ["self", "value", "return", "import", "result", "config", "index", "error", "name", "items", "None", "for", "in", "if", "else", "total"]
+WORDS = ["self", "value", "return", "import", "result", "config", "index", "error", "name", "None", "for", "if"]
 # The tool, its pattern, and the arguments that ask ripgrep for the same.
 SEARCHES = [
     ("grep", "absent_name", ["-n", "absent_name"]),
@@ -36,7 +36,7 @@ SEARCHES = [
 def make_tree(root: Path, count: int) -> None:
     """Files of 2 kB, twenty to a folder. A quarter are Python, and one in a thousand holds the rare name."""
     rng = random.Random(0)
-    bodies = ["".join(" ".join(rng.choices(WORDS, k=7)) + "\n" for _ in range(54)) for _ in range(100)]
+    bodies = ["".join(" ".join(rng.choices(WORDS, k=6)) + "\n" for _ in range(56)) for _ in range(100)]
     (root / ".git").mkdir()
     (root / ".gitignore").write_text("*.log\nbuild/\n")
     for number in range(count):

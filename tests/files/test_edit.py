@@ -18,6 +18,7 @@ def test_new_lines_take_the_files_ending(tools, ending):
 def test_a_spelled_out_carriage_return_is_taken_literally(tools):
     assert tools.edit(b"a\r\nb\r\n", "\r\n", "\n", replace_all=True) == b"a\nb\n"
     assert tools.edit(b"a\nb\n", "a\r\nb", "a\r\nB") == b"a\nB\n"
+    assert tools.edit(b"a\r\nb\r\n", "a\r\nb", "a\nB") == b"a\r\nB\r\n"
 
 
 def test_a_bom_is_kept_and_does_not_hide_line_one(tools):
@@ -29,6 +30,17 @@ def test_a_legacy_encoding_survives_and_refuses_what_it_cannot_hold(tools):
     assert tools.edit(b"k=0\n# \xf1\n", "ñ", "é") == b"k=0\n# \xe9\n"
     assert tools.edit(b"k=0\n# \xf1\n", "k=0", "k='日'") == b"k=0\n# \xf1\n"
     assert "cp1252, which cannot hold '日'" in tools.result.text
+
+
+@pytest.mark.parametrize("first", ["#!/bin/python\n# -*- coding: latin-1 -*-", '<?xml encoding="ISO-8859-1"?>'])
+def test_new_text_follows_a_declared_encoding(tools, first):
+    assert tools.edit(f"{first}\nzz\n", "zz", "é") == f"{first}\né\n".encode("latin-1")
+    assert tools.edit(f"{first}\nñ zz\n", "zz", "é") == f"{first}\nñ é\n".encode()
+
+
+def test_source_with_one_nul_in_it_is_text(tools):
+    source = b"const separator = '\0';\nexport const join = (parts) => parts.join(separator);\n"
+    assert tools.edit(source, "export ", "") == source.replace(b"export ", b"")
 
 
 def test_a_stray_byte_in_utf8_survives_being_quoted(tools):

@@ -87,7 +87,7 @@ def test_whatever_is_taken_for_text_encodes_back_to_the_same_bytes():
         if text := decode(data):
             assert text.encode(text.text) == data
         else:
-            assert b"\0" in data
+            assert min(data) < 32
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

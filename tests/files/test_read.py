@@ -112,7 +112,7 @@ def test_one_huge_line_is_capped_and_says_how_to_continue(tools):
     text = tools("read_file", path="f.txt")
     shown = len(re.search("x+", text)[0])
     assert len(text) <= 50_000 and f"{2_000_000 - shown:,} more characters" in text and f"cut -c {shown + 1}-" in text
-    assert "not read" in tools("write_file", path="f.txt", content="y")
+    assert "delete it first" in tools("write_file", path="f.txt", content="y")
 
 
 def test_a_two_gigabyte_file_is_read_in_flat_memory(tools, project):

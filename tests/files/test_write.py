@@ -59,6 +59,7 @@ def test_pages_add_up_to_having_seen_a_file(tools):
         "/* ... existing code ... */",
         "<!-- everything else remains the same -->",
         "# ... (unchanged)",
+        "// ...",
     ],
 )
 def test_a_placeholder_cannot_replace_code(tools, project, comment):
@@ -71,7 +72,9 @@ def test_a_placeholder_cannot_replace_code(tools, project, comment):
 def test_a_deliberate_shrink_is_allowed(tools):
     tools.put({"f.txt": "# ... existing code ...\n" + HUNDRED_LINES})
     tools("read_file", path="f.txt")
-    content = "# ... existing code ...\n# Callers in existing code rely on this.\na = 1\n"
+    content = (
+        "# ... existing code ...\n# Callers in existing code rely on this.\n# The rest of the file is new.\na = 1\n"
+    )
     assert tools("write_file", path="f.txt", content=content).startswith("Wrote")
 
 

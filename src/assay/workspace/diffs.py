@@ -5,7 +5,7 @@ import re
 
 CONTEXT = 3
 # Beyond this many lines between the first and the last change, the shortest diff takes too long to find.
-MAX_COMPARED_LINES = 4_000
+MAX_COMPARED_LINES = 1_500
 
 # Lines old[a:b] became new[c:d].
 Difference = tuple[int, int, int, int]

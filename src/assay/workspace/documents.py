@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 from assay.errors import ToolError
-from assay.workspace.text import Text, decode, sendable
+from assay.workspace.text import Text, decode
 
 CHUNK_BYTES = 1024 * 1024
 MAX_COUNTED_BYTES = 256 * 1024 * 1024
@@ -100,5 +100,6 @@ class Document:
             text = held + decoder.decode(data, final=position == self._size)
             # A CR at the edge may be half of a CRLF.
             held = "\r" if text.endswith("\r") and position < self._size else ""
-            text = text[: len(text) - len(held)].replace("\r\n", "\n")
-            yield sendable(text.replace("\r", "\n") if self._bare_cr else text)
+            if "\r" in text:
+                text = text[: len(text) - len(held)].replace("\r\n", "\n")
+            yield text.replace("\r", "\n") if self._bare_cr else text

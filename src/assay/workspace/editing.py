@@ -10,16 +10,18 @@ from assay.workspace.diffs import differences, split_lines
 from assay.workspace.matching import find
 from assay.workspace.text import Text
 
-_COMMENT = r"(?:#|//|/\*|\{/\*|<!--|--|;|%|\(|\[|\.\.\.|…)"
+# A placeholder that stands for fewer lines than this is more likely an ordinary comment.
+MIN_LINES_LOST = 5
+
+_COMMENT = r"(?:\#|//|/\*|\{/\*|<!--|--|;|%|\(|\[|\.\.\.|…)"
+_CODE = "(?:code|file|class|content|implementation|lines|functions?|methods?|module|imports|tests)"
 _PLACEHOLDER = re.compile(
-    rf"{_COMMENT}.{{0,40}}?\b(?:"
-    r"(?:rest|remainder) of (?:the )?(?:\w+ )?(?:code|file|class|function|method|module|content|implementation)"
-    r"|(?:existing|unchanged|previous|original|remaining|other|same) "
-    r"(?:code|content|implementation|lines|methods|functions|imports|tests)"
-    r"\W*(?:$|(?:here|goes|remains?|stays?|unchanged|omitted|as before)\b)"
-    r"|(?:remains?|stays?) (?:the same|unchanged)\W*$|omitted for brevity|same as before\W*$"
-    rf")|{_COMMENT}\W*unchanged\W*$",
-    re.IGNORECASE,
+    rf"""{_COMMENT}.{{0,40}}?\b(?:
+        (?:(?:rest|remainder)\ of\ (?:\w+\ ){{0,2}} | (?:existing|unchanged|previous|original|remaining|other|same)\ )
+        {_CODE}\W*(?:$|(?:here|goes|remains?|stays?|unchanged|omitted|as\ before)\b)
+      | (?:(?:remains?|stays?)\ (?:the\ same|unchanged) | omitted\ for\ brevity | same\ as\ before)\W*$
+    ) | {_COMMENT}\W*unchanged\W*$ | (?:\#|//)\ *(?:\.\.\.|…)$""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -35,13 +37,13 @@ def replace(source: Text, old: str, new: str, every: bool = False) -> Edited:
     text, newline = source.text, source.newline
     if source.bom:
         old, new = old.removeprefix("\ufeff") or old, new.removeprefix("\ufeff")
-    if "\r" in old and old in text:
-        # Whoever spells out a carriage return means these very characters.
-        match = find(text, old, new, every)
-        return Edited(text.replace(old, new), len(match.spans))
+    bare_old, bare_new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if (bare_old == bare_new or "\r" in bare_old) and old in text:
+        # The edit is about the carriage returns themselves.
+        return Edited(text.replace(old, new), len(find(text, old, new, every).spans))
     ending = "\r" if newline == "\r" else "\r\n"
     view = text.replace(ending, "\n")
-    match = find(view, old.replace("\r\n", "\n"), new.replace("\r\n", "\n"), every)
+    match = find(view, bare_old, bare_new, every)
     # Where in the view each two-character ending lies.
     doubled = [found.start() - index for index, found in enumerate(re.finditer("\r\n", text))]
     old_lines, new_lines = match.old.split("\n"), match.new.split("\n")
@@ -84,7 +86,7 @@ def refuse_placeholder(before: str, after: str) -> None:
     """Models sometimes abbreviate code with a comment that stands for it, which would delete that code."""
     old, new = ([line.strip() for line in split_lines(text)] for text in (before, after))
     kept = set(new)
-    if len(new) >= len(old) or sum(line not in kept for line in old) < 3:
+    if sum(line not in kept for line in old) < MIN_LINES_LOST:
         return
     known = set(old)
     for line in new:

@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import partial
+from itertools import filterfalse, groupby
 from pathlib import Path
 
 from assay.errors import ToolError
@@ -90,16 +91,16 @@ class Scope:
         `containing` is a ripgrep pattern, and only a hint: files without a match for it may be left out.
         """
         negated = glob.startswith("!")
-        wanted = globs.selector(glob[negated:]) if glob else None
+        select = partial(filterfalse if negated else filter, globs.selector(glob[negated:]) if glob else None)
         names = _name_filter(glob) if glob and not negated else []
-        found = None if containing is None else self._ripgrep([*names, "--files-with-matches", "--regexp", containing])
-        if found is None:
-            found = self._ripgrep([*names, "--files"])
-        if found is None or self._misread_ignore_file(found):
-            found = [folder.prefix + name for folder in self.walk() for name in folder.files]
-        if wanted:
-            found = [path for path in found if not wanted(path)] if negated else list(filter(wanted, found))
-        return sorted(found)
+        listed = None
+        if containing is not None:
+            listed = self._ripgrep([*names, "--files-with-matches", "--regexp", containing])
+        if listed is None:
+            listed = self._ripgrep([*names, "--files"])
+        if listed is not None and not self._misread_ignore_file(found := sorted(select(listed))):
+            return found
+        return sorted(select(folder.prefix + name for folder in self.walk() for name in folder.files))
 
     def confirmed(self, paths: list[str]) -> list[str]:
         """Those that are really inside. ripgrep could be led out by a folder that became a link while it ran."""
@@ -153,8 +154,9 @@ class Scope:
 
 def _name_filter(glob: str) -> list[str]:
     """Have ripgrep drop names that cannot match. Its --glob would override the ignore files; a file type does not."""
-    names = [one.rpartition("/")[2] for one in globs.alternatives(glob)]
-    if not all(re.fullmatch(r"[\w.*-]+", name, re.ASCII) and "**" not in name and name[-1] != "." for name in names):
+    # To ripgrep a ? is one byte, not one character.
+    names = [re.sub(r"[*?]+", "*", one.rpartition("/")[2]) for one in globs.alternatives(glob)]
+    if not all(re.fullmatch(r"[\w.*-]+", name, re.ASCII) and name[-1] != "." for name in names):
         return []
     return [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
 

@@ -81,8 +81,8 @@ def _nearest_start(lines: list[str], wanted: list[str]) -> int | None:
         starts = [max(0, -i - index) for _, i in heapq.nlargest(20, shared)]
 
     def likeness(start: int) -> float:
-        passages = ("\n".join(part)[:600] for part in (lines[start : start + len(wanted)], wanted))
-        return difflib.SequenceMatcher(None, *passages, autojunk=False).ratio()
+        real, given = "\n".join(lines[start : start + len(wanted)]), "\n".join(wanted)
+        return difflib.SequenceMatcher(None, real[:600], given[:600], autojunk=False).ratio()
 
     best = max(starts, key=likeness)
     return best if votes or likeness(best) >= 0.4 else None

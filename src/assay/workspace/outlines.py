@@ -21,7 +21,7 @@ def flat_list(scope: Scope, depth: int | None, budget: int) -> tuple[str, str]:
     room = budget - RESERVE
     rows: set[str] = set()
     left_out: list[str] = []
-    remarks = []
+    remarks: list[str] = []
     for folder in scope.walk():
         if depth is not None and folder.prefix.count("/") >= depth:
             break
@@ -35,8 +35,7 @@ def flat_list(scope: Scope, depth: int | None, budget: int) -> tuple[str, str]:
                 remarks = [f"[{len(entries) - len(kept):,} more entries are not shown. Use glob to choose among them.]"]
                 break
             remarks = ["[Too many to list: folders ending in / were not entered. Name one as path, or use glob.]"]
-            if room < len(lead) * 4:
-                break
+            depth = folder.prefix.count("/") + 1
         elif entries:
             rows.discard(lead)
             rows.update(entries)

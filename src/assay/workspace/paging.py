@@ -10,7 +10,7 @@ from assay.workspace.text import counted
 
 LINE_CHARS = 2_000
 # Kept free for the remarks.
-_RESERVE = 320
+_RESERVE = 360
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def page(document: Document, budget: int, offset: int | None = None, limit: int 
     if cut := next((line for line in lines if line.length > len(line.text)), None):
         number, shown = cut.number or "$", len(cut.text)
         rows.append(
-            "[Long lines are cut. grep shows the text around a match. To continue, in bash: "
+            "[Long lines are cut. limit=1 shows more of one, and grep the text around a match. To continue, in bash: "
             f"sed -n '{number}p' FILE | cut -c {shown + 1}-{shown + room}]"
         )
     return Page("\n".join(rows), summary, _complete(lines))

@@ -13,7 +13,7 @@ from itertools import pairwise
 import regex
 
 from assay.errors import ToolError
-from assay.workspace.text import LEGACY_ENCODINGS
+from assay.workspace.text import DECLARED_ENCODINGS
 
 MAX_PATTERN_CHARS = 2_000
 MAX_REPEATS = 100_000
@@ -127,7 +127,7 @@ def _for_ripgrep(tokens: list[str]) -> str | None:
 def _in_any_encoding(character: str, ignoring_case: bool) -> str:
     forms = set()
     for variant in {character, character.lower(), character.upper()} if ignoring_case else {character}:
-        for encoding in LEGACY_ENCODINGS:
+        for encoding in DECLARED_ENCODINGS:
             with suppress(UnicodeEncodeError):
                 forms.add("".join(f"\\x{byte:02X}" for byte in variant.encode(encoding)))
     if character == "\ufffd":  # It stands for any undecodable byte.

@@ -20,7 +20,7 @@ MAX_MATCHES = 200
 # So that one generated file cannot crowd out the rest of a folder.
 MAX_MATCHES_PER_FILE = 50
 MAX_CONTEXT = 50
-MAX_PATHS = 500
+MAX_PATHS = 250
 MAX_SEARCHED_LINE_CHARS = 16_000_000
 SHOWN_LINE_CHARS = 300
 
@@ -40,7 +40,7 @@ def grep(files: Files, source: str, path: str, glob: str, context: int, budget: 
     if not 0 <= context <= MAX_CONTEXT:
         raise ToolError(f"context must be from 0 to {MAX_CONTEXT}. Use read_file to see more.")
     pattern, results = Pattern(source), _Results(budget - RESERVE)
-    if files.fence.resolve(path).is_dir():
+    if os.path.isdir(files.fence.resolve(path)):
         scope, glob = _narrowed(files, path, glob)
         for found in scope.files(glob, pattern.for_ripgrep):
             scope.check_time()
@@ -82,7 +82,7 @@ def _narrowed(files: Files, path: str, pattern: str) -> tuple[Scope, str]:
     if plain:
         lead = "/".join(plain) + "/"
         start = files.fence.resolve(os.path.join(path, lead))
-        if start.is_dir():
+        if os.path.isdir(start):
             return files.scope(start), "/" + pattern[len(lead) :]
     return files.scope(path), pattern
 

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 from assay.errors import ToolError
+from assay.workspace.documents import CHUNK_BYTES
 
 
 class Seen:
@@ -31,6 +32,8 @@ class Seen:
         return self._files.get(real) == (_digest(data), [])
 
     def require(self, real: Path, data: bytes, shown: str) -> None:
+        if len(data) >= CHUNK_BYTES and not self.knows(real, data):
+            raise ToolError(f"{shown} is too large to be read and then replaced. Use edit_file, or delete it first.")
         if real not in self._files:
             raise ToolError(f"{shown} exists and you have not read it. Read it first, or use edit_file.")
         digest, unseen = self._files[real]

@@ -2,6 +2,7 @@
 
 import difflib
 import heapq
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ MAX_CONSIDERED = 30_000
 def similar_paths(fence: Fence, real: Path) -> list[str]:
     wanted, name = fence.show(real).lower(), real.name.lower()
     stem = name.partition(".")[0] or name
-    nearest = next((folder for folder in real.parents if folder.is_dir()), fence.root)
+    nearest = next((folder for folder in real.parents if os.path.isdir(folder)), fence.root)
     by_name: dict[str, set[str]] = {}
     for base in {nearest, fence.root}:
         with suppress(OSError, ToolError):

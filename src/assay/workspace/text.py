@@ -3,15 +3,23 @@
 import codecs
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from assay.errors import UsageError
 
 MAX_TEXT_BYTES = 1_000_000
 SAMPLE_BYTES = 64 * 1024
 
-# In order of preference, where the bytes fit several equally well.
+# What the detector chooses from.
 LEGACY_ENCODINGS = ("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp950", "euc_jp", "koi8_r", "cp1253")
+# Used only where a file names one, as Python and XML files may.
+DECLARED_ENCODINGS = (
+    *("iso8859-1", "iso8859-2", "iso8859-5", "iso8859-7", "iso8859-9", "iso8859-15", "cp1254", "cp1255", "cp1256"),
+    *("mac-roman", "koi8-r", "shift_jis", "gb2312", "gbk", "big5", "euc_kr", *LEGACY_ENCODINGS),
+)
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -19,6 +27,8 @@ _BOMS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_DECLARATION = re.compile(rb"""(?:[^\n]*\n)??[ \t]*(?:#|<\?xml)[^\n]*?coding[:=][ \t]*["']?([\w.-]+)""")
+_CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -49,6 +59,8 @@ class Text:
     @property
     def plain(self) -> str:
         """The text as a model should see it: LF line endings, and nothing that cannot be sent."""
+        if "\r" not in self.text:
+            return sendable(self.text)
         return sendable(self.text.replace("\r\n" if "\n" in self.text else "\r", "\n"))
 
     def encode(self, text: str) -> bytes:
@@ -61,12 +73,20 @@ def decode(data: bytes, partial: bool = False) -> Text | None:
     for bom, encoding in _BOMS.items():
         if data.startswith(bom) and (found := _lossless(data, encoding, bom, partial)):
             return None if "\0" in found.text[:SAMPLE_BYTES] else found
-    if b"\0" in data[:SAMPLE_BYTES]:
+    sample = data[:SAMPLE_BYTES]
+    # Real text may hold the odd control character, even a NUL.
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    if b"\0" in sample and controls * 50 > len(sample):
         return _unmarked_utf16(data, partial)
+    declared = _declared_encoding(data)
     utf8 = _lossless(data, "utf-8", b"", partial)
-    if utf8 is None or data.isascii() or _mostly_valid(utf8.text):
+    # ASCII fits every encoding, so only a declaration says how new text must be saved.
+    if utf8 and (not declared if data.isascii() else _mostly_valid(utf8.text)):
         return utf8
-    return next(filter(None, (_lossless(data, encoding, b"", partial) for encoding in _likely_encodings(data))))
+    if b"\0" in sample or controls * 20 > len(sample):
+        return None
+    candidates = chain(declared, _likely_encodings(data), ["cp1252"])
+    return next(filter(None, (_lossless(data, encoding, b"", partial) for encoding in candidates)))
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
@@ -123,14 +143,19 @@ def _unmarked_utf16(data: bytes, partial: bool) -> Text | None:
     return None
 
 
-def _likely_encodings(data: bytes) -> list[str]:
-    """Best first. The last always fits."""
-    from charset_normalizer import from_bytes
+def _declared_encoding(data: bytes) -> list[str]:
+    with suppress(LookupError):
+        if (found := _DECLARATION.match(data[:400])) and (name := codecs.lookup(found[1].decode()).name):
+            return [name] if name in DECLARED_ENCODINGS else []
+    return []
 
+
+def _likely_encodings(data: bytes) -> Iterator[str]:
     # Code is mostly ASCII, which would drown the evidence.
     telling = b"\n".join(line for line in data.splitlines() if not line.isascii())
     sample = telling if len(telling) <= SAMPLE_BYTES else telling[:SAMPLE_BYTES].rstrip(bytes(range(64, 256)))
-    # Western text has its accents one or two at a time, too few to tell its code page from a neighbour's.
-    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]|[a-z][\xb3\xb9\xbf\x9c\x9f][a-z]", sample):
-        return ["cp1252"]
-    return [match.encoding for match in from_bytes(sample, cp_isolation=list(LEGACY_ENCODINGS))] + ["cp1252"]
+    # Western text has its accents one or two at a time, too few for a detector to tell it from anything else.
+    if re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]|[a-z][\xb3\xb9\xbf\x9c\x9f][a-z]", sample):
+        from charset_normalizer import from_bytes
+
+        yield from (match.encoding for match in from_bytes(sample, cp_isolation=list(LEGACY_ENCODINGS)))
