@@ -51,12 +51,17 @@ class _Gauge:
     kept: int = 0
     work_done: deque[set[int]] = field(default_factory=lambda: deque(maxlen=8))
     idle: int = 0
+    # What the last summary had to bring the next request under, and how many in a row did not.
+    promised: int | None = None
+    futile: int = 0
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Replied) and self.sent:
             self.ratio = max(1, min(MAX_TOKEN_RATIO, event.usage.input / self.sent))
             self.surplus = max(0, event.usage.input - int(self.sent * self.ratio))
-            self.sent = None
+            if self.promised:
+                self.futile = self.futile + 1 if event.usage.input > self.promised else 0
+            self.sent = self.promised = None
         elif isinstance(event, HistoryReset):
             self.surplus, self.kept = 0, len(event.messages)
 
@@ -120,14 +125,15 @@ class Compactor(Hook):
             if gain > (0 if turn.overflow else room * WORTH_A_SUMMARY):
                 messages = [*words, await summarise(turn, before[:cut], real_window), *messages[cut:]]
                 action = "Summarised the earlier conversation"
+                gauge.promised = int(turn.profile.window * COMPACT_AT)
         if messages == before:
             return
         gauge.note_progress(turn.conversation.messages)
         _replace_history(turn, messages, action)
-        if gauge.idle >= MAX_IDLE_COMPACTIONS:
-            gauge.idle, turn.stop = 0, "stuck"
+        if max(gauge.idle, gauge.futile) >= MAX_IDLE_COMPACTIONS:
+            gauge.idle, gauge.futile, turn.stop = 0, 0, "stuck"
             advice = "Split the task, or use a model with a larger window."
-            turn.emit(Notice(f"The window keeps filling with the same work. {advice}", warning=True))
+            turn.emit(Notice(f"The window keeps filling, with no progress. {advice}", warning=True))
 
     def _gauge(self, conversation: Conversation) -> _Gauge:
         if conversation not in self._gauges:
