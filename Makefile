@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or newer, git and make.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
+
+.PHONY: demo test test-online lint lock docs
+
+# A real local model repairs a scratch copy of examples/shop. The first run downloads the model.
+demo: $(VENV)/.local
+	@scratch="$$(mktemp -d)/shop" && cp -R examples/shop "$$scratch" && echo "Working on a copy in $$scratch" && \
+	PATH="$(CURDIR)/$(BIN):$$PATH" assay -C "$$scratch" run "Make the failing test pass." \
+		--model local --check "python -m unittest"
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto
+
+# The tests that download a small model or install packages.
+test-online: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --dist loadfile -m 'real_model or install'
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/python scripts/reference.py > docs/reference.md
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+
+$(VENV)/.local: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[local]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[local,mcp,acp,ray,keyring]' --group dev
+	@touch $@
