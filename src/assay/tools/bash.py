@@ -38,9 +38,9 @@ def shell_tools(workspace: Workspace) -> list[Tool]:
             done = await shell.run(command, timeout=seconds, on_output=stream, limit=result_budget() - _NOTES_CHARS)
         finally:
             warnings = shell.take_warnings()
-            for warning in warnings if call else ():
-                assert call
-                call.emit(Notice(warning, warning=True))
+            if call:
+                for warning in warnings:
+                    call.emit(Notice(warning, warning=True))
         return _result(done, seconds, warnings)
 
     return [tool(bash, effect="execute")]

@@ -3,6 +3,7 @@
 Each project has its own, so that one project's commands can poison neither another's builds nor the user's.
 """
 
+import glob
 import os
 import re
 import time
@@ -18,6 +19,7 @@ from assay.workspace.sandbox.private import user_folder
 from assay.workspace.sandbox.scratch import remove_tree
 
 KEEP_DAYS = 30
+_LAYOUT = "sandbox-v1"
 
 # Variables that move a cache which does not follow XDG_CACHE_HOME, or which the user may have moved.
 _MOVED = {
@@ -42,26 +44,37 @@ _MOVED = {
 # These two are for tools that few projects use, and npm warns of the first, so they are set only where they apply.
 _ONLY_WITH = {"npm_config_store_dir": "pnpm-lock.yaml", "YARN_CACHE_FOLDER": "yarn.lock"}
 # Downloaded programs that tools look for in the user's cache folder, and need only read.
-_PROGRAMS = ("ms-playwright", "puppeteer", "Cypress", "node/corepack", "pypoetry/virtualenvs", "huggingface/hub")
+_PROGRAMS = "ms-playwright puppeteer Cypress node/corepack pypoetry/virtualenvs huggingface/hub"
+_PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt", "requirements-dev.txt")
 
 
 @dataclass(frozen=True)
 class Seed:
-    """Fill the private cache `name` from `source`, for a project with one of `markers` or a command that `uses` it."""
+    """Fill the private cache `name` from `source`, for a command that `uses` it or a project with one of `markers`."""
 
     name: str
     source: Path
-    markers: tuple[str, ...]
+    # The globs that each action of `inside.seeding` applies to.
+    actions: Mapping[str, str]
     uses: str
-    # Pairs of a glob and what to do with each match: see `inside.seeding`.
-    steps: tuple[tuple[str, str], ...]
+    markers: tuple[str, ...] = ()
+    # Where else the project names its packages.
+    manifests: tuple[str, ...] = ()
+
+    @property
+    def steps(self) -> list[tuple[str, str]]:
+        return [(pattern, action) for action, patterns in self.actions.items() for pattern in patterns.split()]
+
+    def arguments(self, caches: Path) -> list[str]:
+        head = [str(self.source), str(caches / self.name), ",".join(self.markers + self.manifests)]
+        return head + [word for step in self.steps for word in step]
 
 
 class Caches:
     def __init__(self, root: Path, fallback: Path) -> None:
         self._root = root
         try:
-            self._home = places.private_dir(places.cache_dir() / "sandbox-v1" / places.project_key(root)).resolve()
+            self._home = places.private_dir(places.cache_dir() / _LAYOUT / places.project_key(root)).resolve()
             os.utime(self._home)
             self.folder = places.private_dir(self._home / "caches")
         except OSError:  # A read-only home folder: caches last only for the conversation.
@@ -81,17 +94,13 @@ class Caches:
         return moved | self._go(user, grants) | self._jvm_and_dotnet(user) | _offline(grants)
 
     def prepare(self) -> None:
-        """Copy the user's npm settings without their tokens, and drop the caches of long-idle projects."""
+        """Copy the user's npm settings without their tokens."""
         with suppress(OSError):
             lines = _read(Path.home() / ".npmrc").splitlines(keepends=True)
             kept = (line for line in lines if not re.search(r"(?i)_auth|_password|token|\bkey\s*=|://.*:.*@", line))
             draft = self._home / f"npmrc.{os.urandom(4).hex()}"
             draft.write_text("".join(kept))
             draft.replace(self._home / "npmrc")
-        with suppress(OSError):
-            for other in (places.cache_dir() / "sandbox-v1").iterdir():
-                if time.time() - other.stat().st_mtime > KEEP_DAYS * 86400:
-                    remove_tree(other)
 
     def due(self, command: str, cwd: Path) -> list[tuple[Seed, str]]:
         """The seeds that this command may need and that are out of date, each with its stamp. None is due twice."""
@@ -100,8 +109,8 @@ class Caches:
             marked = any(os.path.exists(f"{folder}/{name}") for folder in {cwd, self._root} for name in seed.markers)
             if marked or re.search(seed.uses, command):
                 self._pending.pop(seed.name, None)
-                stamp = _stamp(seed)
-                if stamp and (stamp != _read(self._home / seed.name) or not (self.folder / seed.name).is_dir()):
+                stamp = _stamp(seed, cwd)
+                if stamp != _read(self._home / seed.name) or (stamp and not (self.folder / seed.name).is_dir()):
                     due.append((seed, stamp))
         return due
 
@@ -135,6 +144,13 @@ class Caches:
         return variables
 
 
+def drop_idle_caches() -> None:
+    with suppress(OSError):
+        for folder in (places.cache_dir() / _LAYOUT).iterdir():
+            if time.time() - folder.stat().st_mtime > KEEP_DAYS * 86400:
+                remove_tree(folder)
+
+
 def _offline(grants: Grants) -> dict[str, str]:
     """Without the network, use what is cached and fail at once on the rest. An open port may lead to a registry."""
     if grants.network or grants.ports:
@@ -153,55 +169,37 @@ def _offline(grants: Grants) -> dict[str, str]:
 
 def _seeds() -> list[Seed]:
     cache = user_folder("XDG_CACHE_HOME", ".cache")
-    cargo = (
-        *((name, "link") for name in ("config", "config.toml", "bin", "registry/cache/*/*")),
-        *((name, "copy") for name in ("registry/index/*", "git/db/*")),
-    )
+    cargo = {
+        "link": "config config.toml bin registry/cache/*/*",
+        "copy": "registry/index/*/config.json registry/index/*/.cache/[12]/* registry/index/*/.cache/*/*/* git/db/*",
+    }
+    npm = {"link": "_cacache/content-v*/*/*/*/*", "copy": "_cacache/index-v*/*/*/*"}
+    uv = {"mirror": "simple-v*/pypi/* simple-v*/index/*/* wheels-v*/pypi/* wheels-v*/[iu]*/*/* archive-v*/*"}
+    gradle = {"link": "wrapper/dists/*/*/*/", "copy": "wrapper/dists/*/*/*.ok"}
     return [
-        Seed("xdg", cache, (), "", tuple((name, "link") for name in _PROGRAMS)),
-        Seed("cargo", user_folder("CARGO_HOME", ".cargo"), ("Cargo.toml",), r"\bcargo\b", cargo),
-        Seed(
-            "npm",
-            user_folder("npm_config_cache", ".npm"),
-            ("package.json",),
-            r"\bnp[mx]\b",
-            (("_cacache/content-v*", "link-files"), ("_cacache/index-v*", "copy")),
-        ),
-        Seed(
-            "uv",
-            user_folder("UV_CACHE_DIR", str(cache / "uv")),
-            ("uv.lock", "uv.toml"),
-            r"\buvx?\b",
-            (("archive-v*/*", "link"), ("wheels-v*", "link-files"), ("simple-v*", "link-files")),
-        ),
+        Seed("xdg", cache, {"link": _PROGRAMS}, uses=""),
+        Seed("cargo", user_folder("CARGO_HOME", ".cargo"), cargo, r"\bcargo\b", ("Cargo.toml", "Cargo.lock")),
+        Seed("npm", user_folder("npm_config_cache", ".npm"), npm, r"\bnp[mx]\b", ("package.json", "package-lock.json")),
+        Seed("uv", user_folder("UV_CACHE_DIR", f"{cache}/uv"), uv, r"\buvx?\b", ("uv.lock",), _PYTHON_MANIFESTS),
         Seed(
             "pip",
-            user_folder("PIP_CACHE_DIR", str(cache / "pip")),
-            (),
-            r"\bpip3?\b.*\b(install|download|wheel)\b",
-            (("http*", "link-files"), ("wheels", "link-files")),
+            user_folder("PIP_CACHE_DIR", f"{cache}/pip"),
+            {"mirror": "wheels/* http-v2/*/*"},
+            r"\bpip3?\b.{0,200}\b(install|download|wheel)\b",
         ),
-        Seed(
-            "gradle",
-            user_folder("GRADLE_USER_HOME", ".gradle"),
-            ("gradlew",),
-            r"\bgradlew\b",
-            (("wrapper/dists/*/*/*.ok", "copy"), ("wrapper/dists/*/*/*/", "link")),
-        ),
+        Seed("gradle", user_folder("GRADLE_USER_HOME", ".gradle"), gradle, r"\bgradlew\b", ("gradlew",)),
     ]
 
 
-def _stamp(seed: Seed) -> str:
-    """Text that changes when the user's cache gains something, or none when it has nothing to give."""
-    folders = {os.path.dirname(pattern) if "*" in pattern else pattern for pattern, _ in seed.steps}
-    times = []
-    with suppress(OSError):
-        for pattern in folders:
-            found = list(seed.source.glob(pattern)) if pattern else [seed.source, *seed.source.glob("*")]
-            # npm files everything many levels down, but passes it through this folder.
-            found += seed.source.glob("_cacache/tmp")
-            times += [path.stat().st_mtime_ns for path in found]
-    return f"{seed.source} {max(times)}" if times else ""
+def _stamp(seed: Seed, root: Path) -> str:
+    """Text that changes with the user's cache or the project's manifests. It is empty when there is no cache."""
+    folders = {"/".join(pattern.removesuffix("/*").split("/")[:3]) for pattern, _ in seed.steps}
+    patterns = {"_cacache/tmp", *folders}  # npm files everything many levels down, but passes it through here.
+    paths = [path for pattern in patterns for path in glob.glob(pattern, root_dir=seed.source)]
+    if not paths:
+        return ""
+    paths = [seed.source / path for path in paths] + [root / name for name in seed.markers + seed.manifests]
+    return f"{seed.source!r} {sum(os.stat(path).st_mtime_ns for path in paths if os.path.exists(path))}"
 
 
 def _read(path: Path) -> str:

@@ -29,7 +29,7 @@ _NO_NETWORK = re.compile(
     r"|failed to lookup address|UnknownHostException|unable to resolve host|network (connectivity is|was) disabled"
     r"|--offline was specified|you're using offline mode|Failed to establish a new connection: \[Errno -"
 )
-_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)[\]'\")]*(?::|,? (?:port[ =])?)(\d{1,5})\b")
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)[\]'\")]*(?:[:/]|,? (?:port[ =])?)(\d{1,5})\b")
 _QUOTED = re.compile(r"""['"`‘]([^'"`‘’]+)['"`’]""")
 _BARE = re.compile(r"""(?:^|(?<=[\s=(])|(?<=unix://))[^\s'"`‘’:,()]*[/.][^\s'"`‘’:,()]*""")
 _BEFORE_REASON = re.compile(r"(?:^|: )([^:'\"‘]*[/.][^:]*): [^:]*$")
@@ -49,10 +49,11 @@ class Attempt:
 def explain(attempt: Attempt, output: str, failed: bool) -> Blocked | None:
     """A command that succeeded may still have been stopped in part, but only its last words are believed."""
     lines = [line[:MAX_LINE_CHARS] for line in output.rsplit("\n", MAX_LINES + 1)[-(MAX_LINES if failed else 6) :]]
-    for line in reversed(lines):
-        if blocked := _file(attempt, line):
+    # Rust programs give the path on one line, and the reason a few lines down.
+    text = re.sub(r"\s*\n\s*(Caused by|cause):\s*", ": ", "\n".join(line.strip() for line in lines))
+    for line in reversed(text.split("\n")):
+        if blocked := _file(attempt, line[: 2 * MAX_LINE_CHARS]):
             return blocked
-    text = "\n".join(lines)
     return _network(attempt, text) or (_variable(attempt, text) if failed else None)
 
 
@@ -65,7 +66,7 @@ def _file(attempt: Attempt, line: str) -> Blocked | None:
     if not (read_only or denied or _MISSING.search(line) or _REFUSED.search(line)):
         return None
     layout = attempt.layout
-    for path in _paths_in(line, attempt.cwd):
+    for path in _paths_in(line, attempt):
         access = layout.access_to(path)
         if _is_socket(path) and path not in layout.grants.sockets and (denied or access != "write"):
             return _asking(f"socket({path})", f"blocked the host's socket {path}")
@@ -75,7 +76,9 @@ def _file(attempt: Attempt, line: str) -> Blocked | None:
             return Blocked(
                 "", f"The sandbox hides {hidden}, which is private. The user can open it with --allow {rule}."
             )
-        if access == "read" and (read_only or (denied and _user_could_write(path))):
+        if access == "read" and (
+            read_only or (denied and not _is_run(path, attempt.command) and _user_could_write(path))
+        ):
             return _write(attempt, path)
     if read_only and "busy" not in read_only[0].lower():
         return Blocked("", "The sandbox blocked a write outside the project. The user can allow it with --add-dir DIR.")
@@ -123,7 +126,7 @@ def _variable(attempt: Attempt, text: str) -> Blocked | None:
     return None
 
 
-def _paths_in(line: str, cwd: Path) -> list[Path]:
+def _paths_in(line: str, attempt: Attempt) -> list[Path]:
     """The last path named is the likeliest: a line starts with the program, and a copy names its target last."""
     names = [
         *_BEFORE_REASON.findall(line),
@@ -133,8 +136,10 @@ def _paths_in(line: str, cwd: Path) -> list[Path]:
     paths = []
     for name in names[:12]:
         if name.isprintable() and not name.startswith(("/dev/", "/proc/", "//")):
+            # Git names its files from the top of the repository, wherever it was started.
+            base = attempt.git_folders[0].parent if attempt.git_folders and name.startswith(".git/") else attempt.cwd
             with suppress(OSError):
-                paths.append(Path(os.path.realpath(cwd / name)))
+                paths.append(Path(os.path.realpath(base / name)))
     return paths
 
 
@@ -143,6 +148,11 @@ def _is_socket(path: Path) -> bool:
         return stat.S_ISSOCK(os.stat(path).st_mode)
     except OSError:
         return False
+
+
+def _is_run(path: Path, command: str) -> bool:
+    """Running a file that is no program is denied in the same words as writing to it."""
+    return re.search(rf"(^|[;&|(\n])\s*[^\s;&|<>]*{re.escape(path.name)}(\s|$)", command[:MAX_LINE_CHARS]) is not None
 
 
 def _user_could_write(path: Path) -> bool:

@@ -43,7 +43,9 @@ class Layout:
         access = dict(self.access)
         sources = {}
         if self.access_to(TMP) != "write" and not TMP.is_symlink():
-            access = dict.fromkeys(self._shown_in_tmp(), "read") | access | {TMP: "write"}
+            for path in self._shown_in_tmp():
+                access.setdefault(path, "read")
+            access[TMP] = "write"
             sources[TMP] = str(self.scratch.slash_tmp)
         for path in host_sockets() if cover_sockets else ():
             shown = TMP not in sources or not path.is_relative_to(TMP) or TMP / path.parts[2] in access
@@ -67,9 +69,10 @@ class Layout:
                         usable.add(entry.name)
                         if status.st_uid in (0, os.geteuid()) and not entry.name.startswith(_NOT_SHOWN_IN_TMP):
                             ages[entry.name] = -status.st_mtime
-        made_inside = set(os.listdir(self.scratch.slash_tmp))
+        made_inside = set(os.listdir(self.scratch.slash_tmp)) - self.scratch.borrowed
         newest = sorted(ages, key=ages.__getitem__)[:MAX_SHOWN_IN_TMP]
-        return [TMP / name for name in (names & usable) | (set(newest) - made_inside)]
+        self.scratch.borrowed |= (names & usable) | (set(newest) - made_inside)
+        return [TMP / name for name in self.scratch.borrowed & usable]
 
 
 def lay_out(

@@ -56,6 +56,7 @@ def mount_gaps(name: str) -> tuple[str, ...]:
     abi = landlock.version()
     gaps = {
         "a host socket file that appears after start-up can be reached": abi < landlock.SOCKET_FILES,
+        "with `network`, the host's abstract sockets can be reached": abi < landlock.SCOPES,
         "files cannot be renamed into another folder": name != "bubblewrap" and abi < landlock.MOVES,
     }
     return tuple(gap for gap, applies in gaps.items() if applies)

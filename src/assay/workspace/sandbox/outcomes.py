@@ -1,6 +1,6 @@
 """What running a command gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from assay.errors import UsageError
@@ -54,3 +54,6 @@ class Completed:
     notes: tuple[str, ...] = ()
     jobs: tuple[Job, ...] = ()
     job_log: Path | None = None
+
+    def noting(self, note: str) -> "Completed":
+        return replace(self, notes=(*self.notes, note))

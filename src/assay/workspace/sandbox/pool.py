@@ -5,41 +5,18 @@ import threading
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from assay import places
 from assay.errors import UsageError
 from assay.workspace.fence import Fence
 from assay.workspace.grants import Grants
 from assay.workspace.sandbox import backends
-from assay.workspace.sandbox.caches import Caches
+from assay.workspace.sandbox.caches import Caches, drop_idle_caches
 from assay.workspace.sandbox.environment import command_environment
 from assay.workspace.sandbox.layout import Layout, lay_out
 from assay.workspace.sandbox.outcomes import OFF, Backend, SandboxUnavailable
-from assay.workspace.sandbox.repository import Repository
+from assay.workspace.sandbox.protected import Protected
 from assay.workspace.sandbox.scratch import Scratch
 from assay.workspace.sandbox.session import Launch, Session, StartError
-
-
-@dataclass(frozen=True)
-class Protected:
-    """What must stay as it is, although it may lie in a writable folder."""
-
-    repositories: tuple[Repository, ...]
-    # Assay's settings, and git's hooks and configuration, whether or not they exist.
-    controls: tuple[Path, ...]
-
-    @staticmethod
-    def of(fence: Fence) -> "Protected":
-        markers = [path for path in fence.protected() if path.name == ".git"]
-        repositories = tuple(dict.fromkeys(Repository.around(marker.parent) for marker in markers))
-        state = Path(os.path.realpath(places.state_dir()))
-        settings = [path for path in fence.protected() if path not in markers and path != state]
-        return Protected(repositories, (*settings, *(path for found in repositories for path in found.controls())))
-
-    @property
-    def git_folders(self) -> list[Path]:
-        return [folder for repository in self.repositories for folder in repository.folders]
 
 
 @dataclass
@@ -124,6 +101,7 @@ class Pool:
                 raise UsageError(f"Commands cannot be run: {error}. Check Assay's Python installation.") from error
         if self.backend is None:
             self.caches.prepare()
+            threading.Thread(target=self._tidy, name="assay-tidy", daemon=True).start()
         folders = [self._fence.root, *self._fence.extra_dirs, self.caches.folder]
         inodes = _inodes(grants, protected)
         layout = lay_out(folders, protected.git_folders, protected.controls, grants, self._scratch)
@@ -134,12 +112,16 @@ class Pool:
             raise
         return Running(session, self.backend, layout, self._key(grants, protected, inodes))
 
+    def _tidy(self) -> None:
+        self._scratch.sweep_abandoned()
+        drop_idle_caches()
+
     def _key(self, grants: Grants, protected: Protected, inodes: Hashable = None) -> Hashable:
         if self.caches is None:
             return None
         # A mount, like a Landlock rule, sticks to a file and not to its name: once an editor saves over it, it is gone.
         if self.backend and not self.backend.has_namespaces:
-            inodes = _inodes(grants, Protected((), ()))
+            inodes = _inodes(grants, Protected())
             grants = replace(grants, ports=frozenset())
         folders = frozenset(self._fence.extra_dirs) | grants.dirs
         return replace(grants, variables=frozenset(), dirs=folders), inodes or _inodes(grants, protected)

@@ -1,6 +1,7 @@
 """The folders that last one conversation, and the clearing away of those that a killed Assay left."""
 
 import fcntl
+import itertools
 import os
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from assay.errors import UsageError
 
 PREFIX = "assay-shell-"
+MAX_KEPT_FILES = 20
 _IN_USE = "in-use"
 
 
@@ -17,6 +19,10 @@ class Scratch:
     """Commands may write in `temp` and `slash_tmp`, but not in `base`, so they cannot swap either for a link."""
 
     def __init__(self, project: Path) -> None:
+        # The entries of `slash_tmp` that are only mount points for the host's.
+        self.borrowed: set[str] = set()
+        self._numbers = itertools.count(1)
+        self._kept: list[Path] = []
         try:
             parent = Path(tempfile.gettempdir()).resolve()
             if parent.is_relative_to(project):
@@ -36,6 +42,16 @@ class Scratch:
             os.rename(self.hidden / "claim", self.hidden / _IN_USE)
         except OSError as error:
             raise UsageError(f"Cannot make a temp folder ({error}). Set TMPDIR to a writable folder.") from error
+
+    def new_log(self, kind: str) -> Path:
+        return self.temp / f"{kind}-{next(self._numbers)}.log"
+
+    def keep(self, path: Path) -> None:
+        """Keep a file of Assay's own making, in place of the oldest."""
+        self._kept.append(path)
+        if len(self._kept) > MAX_KEPT_FILES:
+            with suppress(OSError):
+                self._kept.pop(0).unlink()
 
     def remove(self) -> None:
         remove_tree(self.base)

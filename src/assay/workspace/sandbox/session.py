@@ -1,6 +1,7 @@
 """One running sandbox, seen from outside."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -50,7 +51,7 @@ class Session:
             with theirs:
                 self._process = subprocess.Popen(
                     [*launch.wrapper, *python_command("start")],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     cwd="/",
@@ -113,5 +114,5 @@ class Session:
         try:
             self._process.wait(_CLOSE_SECONDS)
         except subprocess.TimeoutExpired:
-            os.killpg(self._process.pid, 9)
+            os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()

@@ -1,0 +1,80 @@
+"""What must stay as it is inside a writable folder, and noticing the changes that a backend cannot prevent."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+from assay import places
+from assay.workspace.fence import Fence
+from assay.workspace.sandbox.repository import Repository
+
+MAX_WATCHED = 2000
+_MAX_NAMED = 8
+
+_Stamps: TypeAlias = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Protected:
+    git_folders: tuple[Path, ...] = ()
+    # Assay's settings, and git's hooks and configuration, whether or not they exist.
+    controls: tuple[Path, ...] = ()
+
+    @staticmethod
+    def of(fence: Fence) -> "Protected":
+        paths = fence.protected()
+        repositories = dict.fromkeys(Repository.around(path.parent) for path in paths if path.name == ".git")
+        state = os.path.realpath(places.state_dir())  # Hidden outright, and Assay itself changes it all the time.
+        settings = [path for path in paths if path.name != ".git" and str(path) != state]
+        return Protected(
+            tuple(folder for repository in repositories for folder in repository.folders),
+            (*settings, *(path for repository in repositories for path in repository.controls())),
+        )
+
+
+class Watch:
+    def __init__(self, fence: Fence) -> None:
+        self._fence = fence
+        self._last: _Stamps | None = None
+        self._warnings: dict[str, None] = {}
+
+    def take_warnings(self) -> list[str]:
+        warnings, self._warnings = self._warnings, {}
+        return list(warnings)
+
+    @contextmanager
+    def over(self, protected: Protected, active: bool, since_last: bool) -> Iterator[None]:
+        """With `since_last`, a change between commands counts too: a background job may have made it."""
+        if not active:
+            yield
+            return
+        before = self._last if since_last and self._last is not None else _stamps(protected)
+        try:
+            yield
+        finally:
+            self._last = after = _stamps(Protected.of(self._fence))
+            if paths := sorted({path for path, _ in before.items() ^ after.items()}):
+                names = ", ".join(map(self._fence.show, paths[:_MAX_NAMED])) + ", …" * (len(paths) > _MAX_NAMED)
+                advice = "Such files can start programs outside the sandbox, so review them."
+                self._warnings[f"Changed while a command ran: {names}. {advice}"] = None
+
+
+def _stamps(protected: Protected) -> _Stamps:
+    """A stamp holds the file's change time, which no command can set back."""
+    found: _Stamps = {}
+    queue = [str(path) for path in protected.controls]
+    for path in islice(queue, MAX_WATCHED):
+        with suppress(OSError):
+            if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+                found[path] = (status.st_ino, status.st_ctime_ns)
+                status = os.stat(path)
+            if stat.S_ISDIR(status.st_mode):
+                queue += [f"{path}/{name}" for name in os.listdir(path) if not name.endswith(".sample")]
+            else:
+                found[path] = (*found.get(path, ()), status.st_ino, status.st_size, status.st_ctime_ns)
+    return found

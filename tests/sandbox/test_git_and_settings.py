@@ -1,0 +1,90 @@
+"""`.git` and Assay's settings: kept read-only, or where that cannot be, watched."""
+
+import pytest
+from support.commands import git, make_repository, need_namespaces, succeed
+
+COMMIT = "git add a.txt && git commit -qm second"
+
+
+@pytest.fixture(params=["clone", "worktree", "subfolder"])
+def checkout(request, project, outside):
+    make_repository(project)
+    root = {"clone": project, "worktree": outside / "tree", "subfolder": project / "part"}[request.param]
+    if request.param == "worktree":
+        git(project, "worktree", "add", "-q", root)
+    root.mkdir(exist_ok=True)
+    (root / "a.txt").write_text("two\n")
+    return root
+
+
+async def test_git_reads_freely_and_commits_after_asking_once(open_shell, checkout, project):
+    shell = open_shell(checkout)
+    await succeed(shell, "git status && git diff && git log")
+    done = await shell.run(COMMIT)
+    if shell.backend.name != "landlock-only" or checkout != project:
+        assert done.blocked.rule == "git" and "--allow git" in done.blocked.explanation
+        shell.grant("git")
+        await succeed(shell, COMMIT)
+    assert "second" in git(checkout, "log", "-1")
+    assert shell.take_warnings() == []
+
+
+async def test_hooks_and_config_stay_as_they_are_or_the_change_is_reported(open_shell, checkout, project):
+    shell = open_shell(checkout, allow=["git"])
+    for command, name in (
+        (f"echo true > {project}/.git/hooks/pre-commit", "pre-commit"),
+        ("git config alias.st status", "config"),
+    ):
+        done = await shell.run(command)
+        if shell.backend.name == "landlock-only":
+            assert name in shell.take_warnings()[0]
+        else:
+            assert "read-only" in done.blocked.explanation and not done.blocked.rule
+            assert not (project / ".git/hooks/pre-commit").exists()
+            assert "alias" not in (project / ".git/config").read_text()
+
+
+async def test_the_git_folder_cannot_be_moved_aside(open_shell, project):
+    make_repository(project)
+    shell = open_shell(allow=["git"])
+    need_namespaces(shell)
+    assert (await shell.run("mv .git moved")).exit_code != 0
+
+
+async def test_a_git_file_that_points_at_another_repository_opens_nothing(open_shell, project, outside):
+    make_repository(outside)
+    (project / ".git").write_text(f"gitdir: {outside}/.git\n")
+    assert (await open_shell(allow=["git"]).run(f"touch {outside}/.git/new")).exit_code != 0
+
+
+async def test_settings_stay_read_only_after_the_user_saves_over_them(open_shell, project):
+    settings = project / "assay.toml"
+    settings.write_text("# one\n")
+    shell = open_shell()
+    need_namespaces(shell)
+    assert (await shell.run("echo x >> assay.toml")).blocked
+    (project / "draft").write_text("# two\n")
+    (project / "draft").replace(settings)
+    assert (await shell.run("echo x >> assay.toml || rm assay.toml")).blocked
+    assert settings.read_text() == "# two\n"
+    assert shell.take_warnings() == []
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock", "landlock-only"])
+async def test_settings_that_a_command_creates_are_reported_once(shell):
+    await succeed(shell, "echo '{}' > .mcp.json")
+    assert ".mcp.json" in shell.take_warnings()[0]
+    await succeed(shell, "true")
+    assert shell.take_warnings() == []
+
+
+async def test_git_never_waits_for_an_editor_or_a_pager(open_shell, project, monkeypatch):
+    for variable in ("EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "GIT_PAGER", "GIT_SEQUENCE_EDITOR"):
+        monkeypatch.setenv(variable, "sleep 170 #")
+    make_repository(project)
+    (project / "a.txt").write_text("two\n")
+    shell = open_shell(allow=["git"])
+    assert "empty commit message" in (await shell.run("git commit -a")).output
+    await succeed(shell, f"git --paginate log && {COMMIT}")
+    done = await shell.run("git rebase -i HEAD~1")
+    assert done.exit_code != 0 and not done.timed_out
