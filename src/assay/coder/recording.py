@@ -45,7 +45,7 @@ class Recorder(Hook):
         if call.effect == "read" or call.tool.name == _DELEGATING_TOOL:
             return await proceed(call)
         paths = self._target_of(call)
-        async with self.recording(call.emit, paths, whole=not (paths and self._changes_one_file(call))):
+        async with self.recording(call.emit, paths, whole=not (paths and self._changes_one_file(call, paths[0]))):
             return await proceed(call)
 
     @asynccontextmanager
@@ -56,7 +56,11 @@ class Recorder(Hook):
         if self._in_step:
             yield
             return
-        warn = (lambda text: emit(Notice(text, warning=True))) if emit else (lambda text: None)
+
+        def warn(text: str) -> None:
+            if emit:
+                emit(Notice(text, warning=True))
+
         try:
             self._journal.open_step(await in_thread(self._journal.mark, paths, whole))
         except AssayError as error:
@@ -93,8 +97,11 @@ class Recorder(Hook):
                 call.emit(Notice(f"Undo does not cover {target}: it is outside the project.", warning=True))
         return []
 
-    def _changes_one_file(self, call: Call) -> bool:
+    def _changes_one_file(self, call: Call, path: str) -> bool:
         """If so, the project need not be scanned. A hook inside this one, such as a formatter, could change more."""
+        with suppress(OSError):
+            if (self._workspace.root / path).stat().st_nlink > 1:
+                return False
         hooks = list(call.turn.hooks)
         inner = hooks[hooks.index(self) + 1 :] if self in hooks else hooks
         plain = all(type(hook).around_call is Hook.around_call for hook in inner)

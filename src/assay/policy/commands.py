@@ -17,7 +17,7 @@ _STEERING = re.compile(r"PATH|IFS|ENV|BASH_\w+|SHELLOPTS|PS4|(LD|DYLD|GIT)_\w+|\
 
 @dataclass
 class Ruling:
-    """`forbidden` is the part that a deny rule names. `open` has each reason to ask, and a rule that would settle it."""
+    """`forbidden` is the part that a deny rule names. `open` has each reason to ask, with a rule that settles it."""
 
     forbidden: str = ""
     open: dict[str, str] = field(default_factory=dict)

@@ -71,15 +71,19 @@ class Redactor(Hook):
             stream.flush()
         return self.redacted(output)
 
-    def unfinished(self, text: str) -> int:
-        """How many characters at the end of a text could be the start of a secret."""
-        longest = 0
-        for secret in self._known():
-            start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
-            while start >= 0 and not secret.startswith(text[start:]):
-                start = text.find(secret[0], start + 1)
-            longest = max(longest, len(text) - start if start >= 0 else 0)
-        return longest
+    def settled(self, text: str) -> int:
+        """How much of a stream can be redacted now, because nothing that follows could make it part of a secret."""
+        end = len(text)
+        while True:
+            starts = (
+                start
+                for secret in self._known()
+                for start in _places(secret[0], text, max(0, end - len(secret) + 1), end)
+                if secret.startswith(text[start : start + len(secret)])
+            )
+            if (earliest := min(starts, default=end)) == end:
+                return end
+            end = earliest
 
     def _known(self) -> dict[str, str]:
         if not self._started:
@@ -153,16 +157,22 @@ class _Stream:
         if not isinstance(event, ToolOutput):
             self._call.emit(self._redactor.redacted(event))
             return
-        text = self._redactor.redact(self._held + event.text)
-        ready = len(text) - self._redactor.unfinished(text)
+        text = self._held + event.text
+        ready = self._redactor.settled(text)
         self._held = text[ready:]
         if ready:
-            self._call.emit(ToolOutput(event.call_id, text[:ready]))
+            self._call.emit(ToolOutput(event.call_id, self._redactor.redact(text[:ready])))
 
     def flush(self) -> None:
         if self._held:
             self._call.emit(ToolOutput(self._call.id, self._redactor.redact(self._held)))
             self._held = ""
+
+
+def _places(character: str, text: str, start: int, end: int) -> Iterator[int]:
+    while (start := text.find(character, start, end)) >= 0:
+        yield start
+        start += 1
 
 
 def _differ(new: dict[Any, Any], old: dict[Any, Any]) -> bool:

@@ -91,11 +91,12 @@ class Rules:
         )
 
     def permit(self, words: Sequence[Word]) -> bool:
-        """Read as allow rules: the command as it was written must match. A lone program name takes any arguments."""
-        text = _joined(words)
-        return words[0] is not None and any(
-            _fits(pattern, text) or _fits(pattern.removesuffix(" *"), text if " " in pattern else _joined(words[:1]))
-            for pattern in self._commands
+        """Read as allow rules: the command must match as written. A harmless program's bare name is enough."""
+        text, program = _joined(words), words[0]
+        if program is None:
+            return False
+        return (program in self._commands and not _OPEN_ENDED.fullmatch(os.path.basename(program))) or any(
+            _fits(pattern, text) or _fits(pattern.removesuffix(" *"), text) for pattern in self._commands
         )
 
     def forbid(self, words: Sequence[Word]) -> bool:

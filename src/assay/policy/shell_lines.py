@@ -17,6 +17,8 @@ MAX_LINE_BYTES = 100_000
 MAX_NESTING = 16
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_bash.language())
+# Where one of these is taken for a program's name, the grammar has lost its way.
+_KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "for", "select", "while", "until", "do", "case", "function"}
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdout", "/dev/stderr"}
 _MAY_HIDE_COMMANDS = {"word", "string_content", "regex", "extglob_pattern", "heredoc_content", "heredoc_body"}
 _ONE_LINE_NODES = {"command", "file_redirect", "herestring_redirect", "declaration_command", "unset_command"}
@@ -76,7 +78,7 @@ def _read(line: Word, found: ShellLine, depth: int) -> None:
 def _add(words: list[Word], found: ShellLine, depth: int, launched: bool = False) -> None:
     if not words:
         return
-    if depth > MAX_NESTING or words[0] is None:
+    if depth > MAX_NESTING or words[0] is None or words[0] in _KEYWORDS:
         found.readable = False
         return
     (found.launched if launched else found.commands).append(words)

@@ -77,13 +77,11 @@ def _wrapped(program: str, arguments: list[Word]) -> Inner:
     if program == "env" and any(re.match(r"-[a-z0]*S|--s", option) for option in options):
         return Inner(scripts=[None])
     rest, inner = rest[operands:], Inner()
-    while rest and ((assigned := re.match(r"(\w+)=", rest[0] or "")) or rest[0] == "!"):
-        inner.variables += [assigned[1]] if assigned else []
+    while rest and (assigned := re.match(r"(\w+)=", rest[0] or "")):
+        inner.variables.append(assigned[1])
         rest = rest[1:]
     if program == "watch" or (program == "flock" and rest[:1] in (["-c"], ["--command"])):
         inner.scripts.append(_as_line(rest[program == "flock" :]))
-    elif rest and (rest[0] in ("{", "if", "for", "while", "until", "case")):
-        inner.scripts.append(None)  # The grammar does not know that `time` may stand before a compound command.
     elif rest and program == "xargs":
         inner.commands.append([*_with_slots(rest, _xargs_slot(options)), None])
     elif rest:

@@ -85,7 +85,7 @@ def is_output_folder(name: str, names: Collection[str], siblings: Collection[str
     return (
         name.endswith(".egg-info")
         or not _MARKERS.isdisjoint(names)
-        or any(manifest in siblings for manifest in _MANIFESTS_BESIDE_OUTPUT.get(name, ()))
+        or (name in _MANIFESTS_BESIDE_OUTPUT and any(file in siblings for file in _MANIFESTS_BESIDE_OUTPUT[name]))
         or (ignored and (name in _OUTPUT_FOLDERS or name.startswith("cmake-build-")))
     )
 

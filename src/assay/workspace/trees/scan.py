@@ -5,7 +5,9 @@ import stat
 import time
 from array import array
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 
 from assay.workspace.trees import coverage
 from assay.workspace.trees.coverage import ALWAYS_LEFT_OUT, OUTPUT_ENDINGS, Rules
@@ -15,6 +17,9 @@ from assay.workspace.trees.store import SnapshotError, Store, id_of
 MAX_DEPTH = 100
 _TICK_NS = 30_000_000
 _COARSE_TICK_NS = 2_000_000_000 + _TICK_NS  # For file systems that keep whole seconds.
+_STAMP = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_KIND_AND_X, _PLAIN = 0o170111, stat.S_IFREG  # A regular file that is not executable needs no closer look.
 _UNTRUSTED = -1  # No hash has this value.
 
 
@@ -52,7 +57,7 @@ def _trusted_from(found: os.stat_result) -> int:
 
 
 class Scan:
-    """One pass over a project. Paths are absolute, and a folder's ends in a slash."""
+    """One pass over a project. Paths are absolute, and a folder's prefix ends in a slash."""
 
     def __init__(self, store: Store, root: str, limits: Limits, private: Collection[str]) -> None:
         self.left_out: list[str] = []
@@ -60,93 +65,93 @@ class Scan:
         self._count = 0
         self._room: int | None = None
         self._started = time.time_ns()
+        rows = store.db.execute("SELECT path, stamps, tree FROM folders")
+        self._known: dict[bytes, tuple[bytes, str]] = {path: (stamps, tree) for path, stamps, tree in rows}
 
     def run(self) -> str:
         try:
-            names = os.listdir(self._root)
+            descriptor = os.open(self._root, _FOLDER)
         except OSError as error:
             raise SnapshotError(f"{self._root} cannot be read: {error.strerror}. Check that it is there.") from error
-        return self._folder(self._root, names, Rules.at(self._root))
+        try:
+            return self._folder(self._root, descriptor, os.listdir(descriptor), Rules.at(self._root))
+        finally:
+            os.close(descriptor)
 
-    def _folder(self, prefix: str, names: list[str], rules: Rules) -> str:
+    def _folder(self, prefix: str, descriptor: int, names: list[str], rules: Rules) -> str:
         self._count += len(names)
         if self._count > self._limits.entries:
             raise SnapshotError(
                 f"{self._root} holds more than {self._limits.entries:,} files, too many for undo. "
                 "Start Assay in the project's own folder, or list data folders in .gitignore."
             )
-        found: dict[str, os.stat_result] = {}
+        self.left_out += [prefix + name for name in ALWAYS_LEFT_OUT.intersection(names)]
+        # Every file passes through the next three statements, so they are kept to comprehensions and built-ins.
+        found = _stat_all(descriptor, sorted(set(names) - ALWAYS_LEFT_OUT))
+        stamps = dict(zip(found, map(hash, map(_STAMP, found.values())), strict=True))
+        unusual = [n for n, st in found.items() if st.st_mode & _KIND_AND_X != _PLAIN or n.endswith(OUTPUT_ENDINGS)]
         folders: Listing = {}
-        stamps = array("q")
-        for name, st in self._stat_all(prefix, names):
-            mode = st.st_mode
-            if stat.S_ISDIR(mode):
-                if (tree := self._subfolder(prefix, name, names, rules)) is None:
-                    self.left_out.append(prefix + name)
-                    continue
+        for name in unusual:
+            mode = found[name].st_mode
+            if stat.S_ISDIR(mode) and (tree := self._subfolder(prefix, descriptor, name, names, rules)):
                 folders[name] = Entry("folder", stat.S_IMODE(mode), tree)
-                stamps.append(hash((mode, int(tree, 16))))
-            elif (mode & 0o111 or name.endswith(OUTPUT_ENDINGS)) and _is_output(prefix, name, st, rules):
+                stamps[name] = hash((mode, int(tree, 16)))
+            elif not stat.S_ISLNK(mode) and (not stat.S_ISREG(mode) or _is_output(prefix, name, rules)):
                 self.left_out.append(prefix + name)
-                continue
-            else:
-                stamps.append(hash((mode, st.st_size, st.st_mtime_ns, st.st_ctime_ns, st.st_ino)))
-            found[name] = st
-
-        known = self._known(prefix)
-        if known and known[0] == _pack(found, stamps):
+                del stamps[name]
+        known = self._known.get(os.fsencode(prefix))
+        if known and known[0] == _pack(stamps):
             return known[1]
+        return self._changed_folder(prefix, found, stamps, folders, rules)
+
+    def _changed_folder(
+        self, prefix: str, found: dict[str, os.stat_result], stamps: dict[str, int], listing: Listing, rules: Rules
+    ) -> str:
+        """`listing` comes with the subfolders; this adds the files, and stores it."""
+        known = self._known.get(key := os.fsencode(prefix))
         old_stamps, old_listing = (_unpack(known[0]), self._store.listing(known[1])) if known else ({}, {})
-        listing = dict(folders)
-        for index, (name, st) in enumerate(found.items()):
-            if name in folders:
-                continue
-            if old_stamps.get(name) == stamps[index] and name in old_listing:
+        for name in [name for name in stamps if name not in listing]:
+            if old_stamps.get(name) == stamps[name] and name in old_listing:
                 listing[name] = old_listing[name]
                 continue
+            st = found[name]
             if self._started < _trusted_from(st):
-                stamps[index] = _UNTRUSTED
+                stamps[name] = _UNTRUSTED
             try:
                 listing[name] = entry_of(self._store, prefix + name, st, self._largest(prefix, name, st, rules))
             except OSError:  # It went away as we looked.
-                stamps[index] = _UNTRUSTED
+                stamps[name] = _UNTRUSTED
         tree = known[1] if known and listing == old_listing else self._store.put_listing(listing)
-        if (row := (_pack(found, stamps), tree)) != known:
-            self._store.db.execute("REPLACE INTO folders VALUES (?, ?, ?)", (os.fsencode(prefix), *row))
+        if (row := (_pack(stamps), tree)) != known:
+            self._store.db.execute("REPLACE INTO folders VALUES (?, ?, ?)", (key, *row))
         return tree
 
-    def _stat_all(self, prefix: str, names: list[str]) -> list[tuple[str, os.stat_result]]:
-        found = []
-        for name in sorted(names):
-            if name in ALWAYS_LEFT_OUT:
-                self.left_out.append(prefix + name)
-                continue
-            try:
-                st = os.lstat(prefix + name)
-            except OSError:  # It went away as we looked, or its path is longer than the system allows.
-                continue
-            if stat.S_IFMT(st.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-                found.append((name, st))
-            else:
-                self.left_out.append(prefix + name)
-        return found
-
-    def _subfolder(self, parent: str, name: str, siblings: list[str], rules: Rules) -> str | None:
+    def _subfolder(self, parent: str, within: int, name: str, siblings: list[str], rules: Rules) -> str | None:
+        """None for one that is left out."""
         prefix = f"{parent}{name}/"
         if prefix in self._private or prefix.count("/") - self._root.count("/") > MAX_DEPTH:
             return None
         try:
-            names = os.listdir(prefix + ".")  # The dot also asks for the right to enter it.
+            descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=within)
         except OSError:
-            # A folder that was closed to us has not lost its files.
-            known = self._known(prefix)
-            return known[1] if known else None
-        ignored = rules.cover(parent, name, folder=True)
-        if coverage.is_output_folder(name, names, siblings, ignored):
-            return None
-        if ignored and not rules.all_ignored and coverage.is_crowded(prefix):
-            return None
-        return self._folder(prefix, names, rules.entering(prefix, names, ignored))
+            return self._as_last_seen(prefix)
+        try:
+            names = os.listdir(descriptor)
+            ignored = rules.cover(parent, name, folder=True)
+            if coverage.is_output_folder(name, names, siblings, ignored):
+                return None
+            if ignored and not rules.all_ignored and coverage.is_crowded(prefix):
+                return None
+            return self._folder(prefix, descriptor, names, rules.entering(prefix, names, ignored))
+        except OSError:
+            return self._as_last_seen(prefix)
+        finally:
+            os.close(descriptor)
+
+    def _as_last_seen(self, prefix: str) -> str | None:
+        """A folder that was closed to us has not lost its files."""
+        known = self._known.get(os.fsencode(prefix))
+        return known[1] if known else None
 
     def _largest(self, prefix: str, name: str, st: os.stat_result, rules: Rules) -> int:
         """How large this file may be and still be saved."""
@@ -163,20 +168,24 @@ class Scan:
         self._room -= st.st_size + 200
         return limits.file
 
-    def _known(self, prefix: str) -> tuple[bytes, str] | None:
-        query = "SELECT stamps, tree FROM folders WHERE path = ?"
-        row: tuple[bytes, str] | None = self._store.db.execute(query, (os.fsencode(prefix),)).fetchone()
-        return row
+
+def _stat_all(folder: int, names: list[str]) -> dict[str, os.stat_result]:
+    try:
+        return {name: os.lstat(name, dir_fd=folder) for name in names}
+    except FileNotFoundError:
+        found = {}
+        for name in names:
+            with suppress(FileNotFoundError):
+                found[name] = os.lstat(name, dir_fd=folder)
+        return found
 
 
-def _is_output(prefix: str, name: str, st: os.stat_result, rules: Rules) -> bool:
-    if stat.S_ISLNK(st.st_mode) or not rules.cover(prefix, name):
-        return False
-    return name.endswith(OUTPUT_ENDINGS) or coverage.is_compiled(prefix + name)
+def _is_output(prefix: str, name: str, rules: Rules) -> bool:
+    return rules.cover(prefix, name) and (name.endswith(OUTPUT_ENDINGS) or coverage.is_compiled(prefix + name))
 
 
-def _pack(names: Collection[str], stamps: "array[int]") -> bytes:
-    return os.fsencode("/".join(names)) + b"\0" + stamps.tobytes()
+def _pack(stamps: dict[str, int]) -> bytes:
+    return os.fsencode("/".join(stamps)) + b"\0" + array("q", list(stamps.values())).tobytes()
 
 
 def _unpack(packed: bytes) -> dict[str, int]:

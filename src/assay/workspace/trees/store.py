@@ -97,7 +97,7 @@ class Store:
     def put(self, data: bytes) -> str:
         name = id_of(data)
         if not self.has(name):
-            self.db.execute("INSERT INTO objects VALUES (?, ?)", (name, zlib.compress(data, 1)))
+            self.db.execute("INSERT INTO objects VALUES (?, ?)", (name, _compressed(data)))
             self._uncommitted += len(data)
             if self._uncommitted > _COMMIT_EVERY_BYTES:
                 # Bounds the write-ahead log, and lets an interrupted first snapshot keep its work.
@@ -191,6 +191,12 @@ class Store:
         if self._db is not None:
             self._close()
             self._db = None
+
+
+def _compressed(data: bytes) -> bytes:
+    # For a small file, clearing zlib's default tables takes longer than compressing.
+    packer = zlib.compressobj(1, wbits=12, memLevel=4) if len(data) < 8_192 else zlib.compressobj(1)
+    return packer.compress(data) + packer.flush()
 
 
 def try_lock(descriptor: int) -> bool:

@@ -1,0 +1,153 @@
+import json
+import random
+
+import pytest
+from support.guarded import lay_out, picture
+
+from assay.core.events import MessageAdded, ToolOutput
+from assay.core.messages import AssistantMessage, ToolCall
+from assay.core.tools import tool
+from assay.core.turn import current_call
+from assay.policy.secrets import is_secret_file
+
+SECRET = "made-up-4f9a1c7e2b"
+KEY_LINE = "bWFkZSB1cCBmb3IgYSB0ZXN0IG9ubHk0"
+KEY = f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "secret"),
+    [
+        *((name, "", True) for name in (".env", ".ENV", ".env.local", "prod.env", "id_ed25519", ".netrc")),
+        *((name, "", False) for name in (".env.example", "sample.env", "id_ed25519.pub", "env.py", ".env.d.ts")),
+        ("server.pem", KEY, True),
+        ("server.pem", "-----BEGIN CERTIFICATE-----", False),
+        (".npmrc", "save-exact=true", False),
+    ],
+)
+def test_secret_files_are_told_from_their_harmless_twins(project, name, content, secret):
+    lay_out(project, {name: content})
+    assert is_secret_file(project / name) == secret
+
+
+async def test_a_secret_file_needs_approval_by_any_route(project, guarded):
+    lay_out(project, {".env": "REGION=north\n", "plain": "harmless"})
+    (project / "link").symlink_to(".env")
+    agent = guarded()
+    results = [
+        await agent.use("read_file", path=".env"),
+        await agent.use("read_file", path="link"),
+        await agent.use("grep", pattern="REGION", path=".env"),
+        await agent.use("edit_file", path=".env", old_string="REGION=nort_", new_string="x"),
+        await agent.use("read_files", paths=["plain", "./.env"]),
+    ]
+    assert all("--allow 'read_file(.env)'" in result and "north" not in result for result in results)
+    assert "harmless" in results[-1]
+    assert "north" not in await agent.use("grep", pattern="REGION")
+    assert "north" in await guarded(allow=["read_file(.env)"]).use("read_file", path=".env")
+
+
+async def test_an_approved_read_shows_the_settings_but_not_the_secrets(project, guarded):
+    lay_out(project, {".env": f"REGION=north\nAPI_KEY={SECRET}\n"})
+    agent = guarded(answers=["once", "once", "no"])
+    result = await agent.use("read_file", path=".env")
+    assert "REGION=north" in result
+    assert "API_KEY=[redacted:API_KEY]" in result
+    assert "north" in await agent.use("grep", pattern="REGION", path=".env")
+    assert (await agent.use("read_file", path=".env")).startswith("error: the user declined")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".env", f"API_KEY={SECRET}\r\nB=1\r\n"),
+        ("services/api/.env.local", f'export db_password = "{SECRET}" # note'),
+        (".env", f"DATABASE_URL=postgres://app:{SECRET}@db/app"),
+        (".netrc", f"machine example.invalid login me password {SECRET}"),
+        (".npmrc", f"//registry.invalid/:_authToken={SECRET}"),
+        ("credentials.json", f'{{\n "client_secret": "{SECRET}"\n}}'),
+    ],
+)
+def test_secret_values_are_learnt_from_files_as_people_save_them(project, guarded, name, content, encoding):
+    lay_out(project, {name: content.encode(encoding)})
+    assert guarded().redactor.redact(f"<{SECRET}>").startswith("<[redacted:")
+
+
+def test_ordinary_values_are_not_redacted(project, guarded, monkeypatch):
+    monkeypatch.setenv("MAX_TOKENS", "10000000")
+    lay_out(project, {".env": "DB_PASSWORD=postgres\nKEY_FILE=keys/app-1.json\nHOST=db.example.invalid\nUSE_AUTH=true"})
+    redactor, text = guarded().redactor, "import postgres; keys/app-1.json db.example.invalid 10000000 USE_AUTH=true"
+    assert redactor.redact(text) == text
+    assert redactor.redact("DB_PASSWORD=postgres") == "DB_PASSWORD=[redacted:DB_PASSWORD]"
+
+
+async def test_no_result_or_event_carries_a_secret_and_the_file_keeps_it(project, guarded, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", SECRET)
+    lay_out(project, {"config.py": f'token = "{SECRET}"\nport = 1\n', "a/b/c/d/e/tls.key": KEY})
+    agent = guarded()
+    await agent.bash("cat config.py a/b/c/d/e/tls.key")
+    await agent.use("grep", pattern="token")
+    await agent.use("edit_file", path="config.py", old_string="port = 1", new_string="port = 2")
+    assert {"tool_output", "file_changed"} <= {event.type for event in agent.events if "[redacted:" in repr(event)}
+    assert SECRET not in repr(agent.events)
+    assert KEY_LINE not in repr(agent.events)
+    assert (project / "config.py").read_text() == f'token = "{SECRET}"\nport = 2\n'
+
+
+async def test_a_secret_that_a_command_has_just_made_is_redacted(guarded):
+    assert await guarded().bash("echo APP_SECRET=made-up-$((6 * 7))42 | tee .env") == "APP_SECRET=[redacted:APP_SECRET]"
+
+
+async def test_a_placeholder_is_never_written_into_a_file(project, guarded):
+    lay_out(project, {".env": f"API_KEY={SECRET}\n"})
+    before, agent = picture(project), guarded(allow=["read_file"])
+    await agent.use("read_file", path=".env")
+    line = "API_KEY=[redacted:API_KEY]\n"
+    for result in [
+        await agent.use("write_file", path=".env", content=line + "B=1\n"),
+        await agent.use("write_file", path="copy", content=line),
+        await agent.use("edit_file", path=".env", old_string="API_KEY", new_string=line),
+        await agent.bash(f"cat > .env <<E\n{line}E"),
+    ]:
+        assert "only stands in for a secret" in result
+    assert picture(project) == before
+
+
+async def test_a_file_that_really_holds_a_placeholder_can_be_edited(project, guarded):
+    lay_out(project, {"doc": "See [redacted:NAME]."})
+    await guarded().use("edit_file", path="doc", old_string="See [redacted:NAME]", new_string="Like [redacted:NAME]")
+    assert (project / "doc").read_text() == "Like [redacted:NAME]."
+
+
+async def test_a_stream_is_redacted_wherever_it_is_cut(guarded, monkeypatch):
+    monkeypatch.setenv("A_TOKEN", SECRET)
+    monkeypatch.setenv("B_TOKEN", SECRET + "-longer-1")
+    rng, agent = random.Random(0), guarded()
+
+    @tool(effect="read")
+    def trickle(text: str) -> str:
+        call = current_call()
+        while text:
+            cut = rng.randint(1, 9)
+            call.emit(ToolOutput(call.id, text[:cut]))
+            text = text[cut:]
+        return ""
+
+    agent.turn.tools.add(trickle)
+    for _ in range(60):
+        agent.events.clear()
+        text = "".join(rng.choices([SECRET, SECRET + "-longer-1", SECRET[:9], "m", " ", "\n"], k=6))
+        await agent.use("trickle", text=text)
+        assert "".join(e.text for e in agent.events if isinstance(e, ToolOutput)) == agent.redactor.redact(text)
+
+
+def test_whole_events_and_json_text_can_be_redacted_for_a_log(guarded, monkeypatch):
+    monkeypatch.setenv("A_PASSWORD", 'quo"ted\\päss-1')
+    redactor = guarded().redactor
+
+    def event(text):
+        return MessageAdded(AssistantMessage(text, (ToolCall("1", "bash", {"command": [text]}),)))
+
+    assert redactor.redacted(event('quo"ted\\päss-1')) == event("[redacted:A_PASSWORD]")
+    assert redactor.redact(json.dumps('quo"ted\\päss-1')) == '"[redacted:A_PASSWORD]"'

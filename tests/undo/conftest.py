@@ -1,0 +1,7 @@
+import pytest
+from support.guarded import guarded_factory
+
+
+@pytest.fixture
+def guarded(project):
+    yield from guarded_factory(project)
