@@ -5,49 +5,60 @@ import json
 import sys
 import time
 from collections.abc import Iterable
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
 from assay.cli.text import one_line, printable
 from assay.errors import UsageError
-from assay.history.markdown import to_markdown
-from assay.history.store import Saved, Store
+from assay.history.catalog import Catalog, Saved
 
 
 def main(args: argparse.Namespace) -> int:
-    store, words = Store(Path(args.directory)), " ".join(args.words).strip()
+    root, words = Path(args.directory).expanduser(), " ".join(args.words).strip()
     if args.limit < 1:
         raise UsageError(f"--limit is {args.limit}. It must be at least 1.")
-    if args.action == "search":
-        if not words:
-            raise UsageError("Search for what? Run: assay sessions search TEXT")
-        _show(store.search(words, args.all), args, f"No saved conversation holds {words!r}.")
-    elif args.action == "list":
-        if words:
-            raise UsageError("'sessions list' takes no words. To find some, run: assay sessions search TEXT")
-        _show(store.recent(args.all), args, "There is no saved conversation yet.")
-    elif args.action == "export":
-        path = store.find(words)
-        page = "\n\n".join(to_markdown(path))
-        print(json.dumps({"id": path.stem, "markdown": page}) if args.json else printable(page))
-    else:
-        log = store.fork(words)
-        log.close()
-        if not log.path.exists():
-            raise UsageError(
-                f"The fork could not be saved in {store.folder}. Check the folder's permissions and space."
-            )
-        print(json.dumps({"id": log.id}) if args.json else log.id)
-        print(f"To go on with the fork, run: assay resume {log.id}", file=sys.stderr)
+    {"list": _list, "search": _search, "export": _export, "fork": _fork}[args.action](root, words, args)
     return 0
+
+
+def _list(root: Path, words: str, args: argparse.Namespace) -> None:
+    if words:
+        raise UsageError("'sessions list' takes no words. To find some, run: assay sessions search TEXT")
+    _show(Catalog(root).recent(args.all), args, "There is no saved conversation yet.")
+
+
+def _search(root: Path, words: str, args: argparse.Namespace) -> None:
+    from assay.history.store import Store
+
+    if not words:
+        raise UsageError("Search for what? Run: assay sessions search TEXT")
+    _show(Store(root).search(words, args.all), args, f"No saved conversation holds {words!r}.")
+
+
+def _export(root: Path, conversation_id: str, args: argparse.Namespace) -> None:
+    from assay.history.markdown import to_markdown
+
+    path = Catalog(root).find(conversation_id)
+    page = "\n\n".join(to_markdown(path))
+    print(json.dumps({"id": path.stem, "markdown": page}) if args.json else printable(page))
+
+
+def _fork(root: Path, conversation_id: str, args: argparse.Namespace) -> None:
+    from assay.history.store import Store
+
+    log = Store(root).fork(conversation_id)
+    log.close()
+    if not log.path.exists():
+        raise UsageError(f"The fork could not be saved in {log.path.parent}. Check the folder's permissions and space.")
+    print(json.dumps({"id": log.id}) if args.json else log.id)
+    print(f"To go on with the fork, run: assay resume {log.id}", file=sys.stderr)
 
 
 def _show(conversations: Iterable[Saved], args: argparse.Namespace, nothing: str) -> None:
     found = list(islice(conversations, min(args.limit + 1, sys.maxsize)))
     shown = found[: args.limit]
     if args.json:
-        print(json.dumps({"sessions": [asdict(saved) for saved in shown], "more": len(found) > len(shown)}))
+        print(json.dumps({"sessions": [saved._asdict() for saved in shown], "more": len(found) > len(shown)}))
     elif not shown:
         print(nothing if args.all else f"{nothing} Add --all to look in other projects too.", file=sys.stderr)
     else:

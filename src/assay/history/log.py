@@ -13,7 +13,8 @@ from assay.core.conversation import Conversation
 from assay.core.events import Event, HistoryReset, MessageAdded, Notice, Replied, StateChanged, ToolStarted
 from assay.core.messages import JsonObject, Message, UserMessage
 from assay.errors import UsageError
-from assay.history.records import header_record, line_of, message_record, replay, snapshot, usage_record
+from assay.history.header import header_record
+from assay.history.records import line_of, message_record, replay, snapshot, usage_record
 from assay.places import private_dir
 
 MAX_TITLE_CHARS = 100

@@ -21,10 +21,8 @@ from assay.core.messages import (
 )
 from assay.core.values import to_json
 from assay.errors import UsageError
+from assay.history.header import MAX_HEADER_BYTES, parse_header
 
-FORMAT = "assay-conversation"
-VERSION = 1
-MAX_HEADER_BYTES = 16 << 10
 MAX_LINE_CHARS = 512 << 20
 
 T = TypeVar("T")
@@ -42,10 +40,6 @@ class Replayed:
 def line_of(record: JsonObject) -> bytes:
     # A lone surrogate becomes its JSON escape, and so reads back as it was.
     return json.dumps(record, ensure_ascii=False, default=to_json).encode(errors="backslashreplace") + b"\n"
-
-
-def header_record(**facts: Any) -> JsonObject:
-    return {"format": FORMAT, "version": VERSION, **facts}
 
 
 def message_record(message: Message) -> JsonObject:
@@ -86,21 +80,6 @@ def message_of(record: JsonObject) -> Message | None:
         return UserMessage(text, attachments, bool(record.get("from_assay")))
     call_id, name = (_typed(record.get(key, ""), str) for key in ("call_id", "name"))
     return ToolResult(call_id, name, text, bool(record.get("is_error")), attachments)
-
-
-def parse_header(line: str | bytes, path: str | Path) -> JsonObject:
-    try:
-        header = json.loads(line)
-        is_ours = header["format"] == FORMAT and header["version"] >= 1
-    except _DAMAGE:
-        is_ours = False
-    if not is_ours:
-        raise UsageError(f"{path} is not a saved Assay conversation. Name a file that Assay wrote.")
-    if header["version"] > VERSION:
-        raise UsageError(
-            f"{path} has format version {header['version']}, and this Assay reads up to {VERSION}. Upgrade Assay."
-        )
-    return dict(header)
 
 
 def read_records(path: Path) -> Iterator[tuple[JsonObject, Message | None]]:

@@ -4,47 +4,26 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from assay.core.conversation import Conversation
 from assay.core.messages import AssistantMessage, JsonObject, Message
 from assay.errors import UsageError
+from assay.history.catalog import SUFFIX, Catalog, Saved, describe
+from assay.history.header import header_record
 from assay.history.log import ConversationLog, encode, keys_in_environment, title_of
 from assay.history.records import (
-    MAX_HEADER_BYTES,
-    header_record,
-    parse_header,
     read_records,
     replay,
     snapshot,
     usage_record,
 )
-from assay.places import project_key, state_dir
 
-SUFFIX = ".jsonl"
 _EXCERPT_CHARS = 50
+_BLOCK_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Saved:
-    """`updated` is in seconds since the epoch. `excerpt` is the text around a search's match."""
-
-    id: str
-    title: str
-    updated: float
-    project: str
-    path: str
-    excerpt: str = ""
-
-
-class Store:
-    """The conversations of one project. A unique start of an id will do for the id, and None is the latest."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
-        self.folder = state_dir() / "conversations" / project_key(self.root)
-
+class Store(Catalog):
     def create(self, conversation: Conversation | None = None) -> ConversationLog:
         """A new log, which follows `conversation` (or a new one) from now on."""
         path = self.folder / f"{os.urandom(6).hex()}{SUFFIX}"
@@ -63,24 +42,6 @@ class Store:
         log.write(usage_record(copy.usage))
         return log
 
-    def find(self, conversation_id: str | None = None) -> Path:
-        wanted = (conversation_id or "").strip().lower()
-        matches = [path for _, name, path in self._newest_first() if name.startswith(wanted)]
-        if len(matches) == 1 or (matches and not wanted):
-            return Path(matches[0])
-        if matches:
-            raise UsageError(f"{len(matches)} conversations start with {wanted!r}. Give more of the id.")
-        if not wanted:
-            raise UsageError(f"There is no saved conversation for {self.root}. Start one with: assay")
-        for modified, name, path in self._newest_first(everywhere=True):
-            if name.startswith(wanted) and (saved := _describe(modified, name, path)):
-                raise UsageError(f"Conversation {saved.id} belongs to another project. Add: -C {saved.project}")
-        raise UsageError(f"There is no conversation {wanted!r}. List them with: assay sessions")
-
-    def recent(self, everywhere: bool = False) -> Iterator[Saved]:
-        """Newest first. Only the header of each is read, and only when it is reached."""
-        return filter(None, (_describe(*entry) for entry in self._newest_first(everywhere)))
-
     def search(self, text: str, everywhere: bool = False) -> Iterator[Saved]:
         """Those that hold `text`, in any case, in a message, a call or a result."""
         words = text.split()
@@ -88,22 +49,11 @@ class Store:
         # A plain word is saved as it is, so a file without it need not be parsed.
         hint = max(re.findall(r"[a-z0-9_]+", text.lower()), key=len, default="").encode()
         for entry in self._newest_first(everywhere):
-            if (excerpt := _excerpt(Path(entry[2]), pattern, hint)) and (saved := _describe(*entry, excerpt)):
+            if (excerpt := _excerpt(Path(entry[2]), pattern, hint)) and (saved := describe(*entry, excerpt)):
                 yield saved
 
     def _facts(self) -> JsonObject:
         return {"project": str(self.root), "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
-
-    def _newest_first(self, everywhere: bool = False) -> list[tuple[float, str, str]]:
-        found = []
-        for folder in [entry.path for entry in _entries(self.folder.parent)] if everywhere else [str(self.folder)]:
-            for entry in _entries(folder):
-                try:
-                    if entry.name.endswith(SUFFIX) and entry.is_file() and (status := entry.stat()).st_size:
-                        found.append((status.st_mtime, entry.name.removesuffix(SUFFIX), entry.path))
-                except OSError:
-                    continue
-        return sorted(found, reverse=True)
 
 
 def save(conversation: Conversation, path: Path) -> None:
@@ -132,32 +82,11 @@ def load(path: Path) -> Conversation:
     return conversation
 
 
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
-
-
-def _describe(modified: float, name: str, path: str, excerpt: str = "") -> Saved | None:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            start = os.read(descriptor, MAX_HEADER_BYTES)
-        finally:
-            os.close(descriptor)
-        header = parse_header(start.partition(b"\n")[0].decode(errors="replace").removeprefix("\ufeff"), name)
-    except OSError:
-        return None
-    except UsageError as problem:
-        header = {"title": f"({problem})"}
-    return Saved(name, str(header.get("title", "")), modified, str(header.get("project", "")), path, excerpt)
-
-
 def _excerpt(path: Path, pattern: re.Pattern[str], hint: bytes) -> str:
     try:
         with path.open("rb") as file:
-            if not any(hint in line.lower() for line in file):
+            blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(), b"")
+            if not any(hint in block.lower() for block in blocks):
                 return ""
         for _, message in read_records(path):
             if message and (found := pattern.search(text := _searchable(message))):
