@@ -65,6 +65,8 @@ def test_spaces_match_tabs_and_the_result_says_so(tools):
             "    d:\n        e:\n            a\n",
             "c:\n  d:\n    e:\n      a\n",
         ),
+        ("\tfn f {\n\t\tgo(1)\n", "f {\n        go(", "g {\n        x\n        go(", "\tfn g {\n\t\tx\n\t\tgo(1)\n"),
+        ("\tif:\n\t\ta\n", "if:\n        a", "if:\n        b:\n            a", "\tif:\n\t\tb:\n\t\t\ta\n"),
         ("c:\n    a\n", "\ta", "\tb:\n\t\ta", "c:\n    b:\n        a\n"),
         ("a  \n \nb\n", "a\n\nb", "a\n\nB", "a  \n \nB\n"),
     ],

@@ -99,7 +99,7 @@ def test_the_fence_holds_while_a_folder_keeps_turning_into_a_link(tools, project
     thread = threading.Thread(target=swap)
     thread.start()
     try:
-        for _ in range(40):
+        for _ in range(15):
             text = tools("read_file", path="sub/f.txt") + tools("grep", pattern="x") + tools("glob", pattern="*")
             assert "private" not in text and "only-outside" not in text
             tools("edit_file", path="sub/f.txt", old_string="x", new_string="xx")

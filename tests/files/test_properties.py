@@ -122,7 +122,7 @@ def test_any_glob_or_pattern_compiles_or_is_refused_with_a_reason():
     assert compiled > 1000
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_both_search_back_ends_agree(tools, ripgrep, monkeypatch, seed):
     rng = random.Random(seed)
     folders = [

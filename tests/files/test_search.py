@@ -181,6 +181,7 @@ def test_binary_and_secret_files_are_not_searched(tools):
     tools.put({".env": "key=1", "a.bin": b"key\0", "b.txt": "key=2"})
     tools.files.hidden = lambda path: path.name == ".env"
     assert tools("grep", pattern="key") == "b.txt:1:key=2"
+    assert ".env (may hold secrets)" in tools("grep", pattern="key=1")
     assert "key=1" not in tools("grep", pattern="key", path=".env")
 
 

@@ -53,14 +53,17 @@ def replace(source: Text, old: str, new: str, every: bool = False) -> Edited:
         start, end = (at + bisect.bisect_left(doubled, at) for at in span)
         parts = re.split("(\r)" if newline == "\r" else "(\r?\n)", text[start:end])
         real, endings = parts[::2], [*parts[1::2], ""]
-        indenter = _Indenter(old_lines, new_lines, real, view) if "indentation" in match.forgave else None
+        # A match that starts inside a line says nothing about that line's indentation.
+        skip = int(span[0] > 0 and view[span[0] - 1] != "\n")
+        loose = "indentation" in match.forgave and any(map(str.strip, old_lines[skip:]))
+        indenter = _Indenter(old_lines, new_lines, real, view, skip) if loose else None
         # Lines that the edit only quotes keep the file's own characters.
         lines = list(zip(real, endings, strict=True))
         for a, b, c, d in reversed(changes):
             rewritten = []
             for step, line in enumerate(new_lines[c:d]):
                 near = min(a + step, b - 1) if a < b else max(0, a - 1)
-                rewritten.append((indenter.fit(line, near) if indenter else line, endings[near]))
+                rewritten.append((indenter.fit(line, near) if indenter and c + step >= skip else line, endings[near]))
             lines[a:b] = rewritten
         pieces += [text[position:start], *(line + (own or newline) for line, own in lines[:-1]), lines[-1][0]]
         position = end
@@ -100,19 +103,20 @@ def refuse_placeholder(before: str, after: str) -> None:
 class _Indenter:
     """Carries indentation from the way a model wrote it over to the way the file has it."""
 
-    def __init__(self, old: list[str], new: list[str], real: list[str], whole: str) -> None:
-        self._pairs = {i: (_indent(line), _indent(real[i])) for i, line in enumerate(old) if line.strip()}
-        self._their_step = _step([_indent(line) for line in old + new if line.strip()])
+    def __init__(self, old: list[str], new: list[str], real: list[str], whole: str, skip: int) -> None:
+        self._pairs = {i: (_indent(old[i]), _indent(real[i])) for i in range(skip, len(old)) if old[i].strip()}
         in_file = [own for _, own in self._pairs.values()]
         if not any(in_file):
             in_file = ["", *re.findall(r"^(?:\t+| {2,})(?=[^\s*])", whole[:100_000], re.MULTILINE)]
         self._tabs = any(own.startswith("\t") for own in in_file)
         theirs = [_width(given) for given, _ in self._pairs.values()]
         ours = [_width(own) for _, own in self._pairs.values()]
-        if max(theirs) > min(theirs) and max(ours) > min(ours):
+        if self._tabs:
+            self._scale = 4 / _step([_indent(line) for line in old[skip:] + new[skip:] if line.strip()])
+        elif max(theirs) > min(theirs) and max(ours) > min(ours):
             self._scale = (max(ours) - min(ours)) / (max(theirs) - min(theirs))
         else:
-            self._scale = 4 / self._their_step if self._tabs else 1
+            self._scale = 1
 
     def fit(self, line: str, near: int) -> str:
         """`near` is the line of the old text that this one replaces or follows."""

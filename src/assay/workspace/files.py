@@ -26,7 +26,7 @@ _NEXT_STEPS = {
     errno.ENOSPC: "Nothing was changed. Free some space first.",
     errno.EDQUOT: "Nothing was changed. Free some space first.",
     errno.EFBIG: "Nothing was changed. Write less.",
-    errno.ENOTDIR: "Part of the path is a file, or has just been replaced. Check it with list_files.",
+    errno.ENOTDIR: "The path, or part of it, is a file or has just been replaced. Check it with list_files.",
 }
 
 

@@ -6,10 +6,9 @@ import shutil
 import subprocess
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import filterfalse, groupby
 from pathlib import Path
 
@@ -91,28 +90,32 @@ class Scope:
         `containing` is a ripgrep pattern, and only a hint: files without a match for it may be left out.
         """
         negated = glob.startswith("!")
-        select = partial(filterfalse if negated else filter, globs.selector(glob[negated:]) if glob else None)
+        matches = globs.selector(glob[negated:]) if glob else bool
+
+        def selected(paths: Iterable[str]) -> list[str]:
+            return sorted(filterfalse(matches, paths) if negated else filter(matches, paths))
+
         names = _name_filter(glob) if glob and not negated else []
         listed = None
         if containing is not None:
             listed = self._ripgrep([*names, "--files-with-matches", "--regexp", containing])
         if listed is None:
             listed = self._ripgrep([*names, "--files"])
-        if listed is not None and not self._misread_ignore_file(found := sorted(select(listed))):
+        if listed is not None and not self._misread_ignore_file(found := selected(listed)):
             return found
-        return sorted(select(folder.prefix + name for folder in self.walk() for name in folder.files))
+        return selected(folder.prefix + name for folder in self.walk() for name in folder.files)
 
-    def confirmed(self, paths: list[str]) -> list[str]:
-        """Those that are really inside. ripgrep could be led out by a folder that became a link while it ran."""
-        kept = []
+    def located(self, paths: list[str]) -> Iterator[tuple[str, int, str]]:
+        """Each path that is really inside, with a descriptor of its folder and its name there.
+
+        ripgrep could be led outside by a folder that became a link while it ran, so its word is not enough.
+        """
         with self.fence.folder(self.base) as base:
             for folder, group in groupby(paths, key=lambda path: path.rpartition("/")[0]):
                 with suppress(OSError), descend(base, (folder or ".").split("/")) as opened:
                     for path in group:
-                        with suppress(OSError):
-                            os.stat(path.rpartition("/")[2], dir_fd=opened, follow_symlinks=False)
-                            kept.append(path)
-        return kept
+                        if os.access(name := path.rpartition("/")[2], os.F_OK, dir_fd=opened, follow_symlinks=False):
+                            yield path, opened, name
 
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:

@@ -1,7 +1,9 @@
 """Find the text that an edit names: exactly if possible, and otherwise with one kind of slip forgiven at a time."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import accumulate
 
 from assay.errors import ToolError
 from assay.workspace.mismatch import ambiguous, not_found
@@ -13,6 +15,7 @@ MAX_MATCHES = 100_000
 
 # One character for one, so that positions hold.
 _PLAIN = str.maketrans("“”„‘’‚–—‑−\u00a0\u202f", "\"\"\"'''----  ")
+_BLANKS = " \t"
 _PREFIX = re.compile(r" *(\d{1,12})(?:\t|$)")
 
 
@@ -87,24 +90,34 @@ def _occurrences(text: str, wanted: str, overlapping: bool = True) -> list[Span]
 
 
 def _ignoring_indentation(text: str, old: str) -> list[Span]:
-    """Matches of whole lines, compared without the blanks at either end."""
+    """Matches with the blanks at both ends of each line set aside. Whole lines are preferred to parts of lines."""
     if not old.strip():
         return []
     lines, wanted = text.split("\n"), old.split("\n")
     # A leading or final newline names the edge of the neighbouring line, whatever that line holds.
     leading, final = wanted[0] == "", wanted[-1] == ""
-    core = [line.strip(" \t") for line in wanted[leading : len(wanted) - final]]
-    stripped = "\n" + "\n".join(line.strip(" \t") for line in lines) + "\n"
-    spans = []
-    counted_to = first = offset = 0
-    for at, _ in _occurrences(stripped, "\n" + "\n".join(core) + "\n"):
-        passed = stripped.count("\n", counted_to, at)
-        offset += sum(map(len, lines[first : first + passed])) + passed
-        counted_to, first = at, first + passed
-        start, end = offset - leading, offset + len("\n".join(lines[first : first + len(core)])) + final
-        if start >= 0 and end <= len(text):
-            spans.append((start, end))
-    return spans
+    core = "\n".join(line.strip(_BLANKS) for line in wanted[leading : len(wanted) - final])
+    bare = [line.strip(_BLANKS) for line in lines]
+    stripped = "\n".join(["", *bare, ""])
+    before = after = "\n"
+    if not (found := _occurrences(stripped, f"\n{core}\n")):
+        before, after = "\n" * (old[0] in " \t\n"), "\n" * (old[-1] in " \t\n")
+        found = _occurrences(stripped, before + core + after)
+    if not found:
+        return []
+    starts = list(accumulate((len(line) + 1 for line in lines), initial=0))
+    bare_starts = list(accumulate((len(line) + 1 for line in bare), initial=1))
+
+    def in_text(at: int, is_end: bool) -> int:
+        """A match that reaches the edge of a line takes in the blanks there."""
+        index = bisect_right(bare_starts, at) - 1
+        line, column = lines[index], at - bare_starts[index]
+        if column == (len(bare[index]) if is_end else 0):
+            return starts[index] + len(line) * is_end
+        return starts[index] + len(line) - len(line.lstrip(_BLANKS)) + column
+
+    spans = [(in_text(a + len(before), False) - leading, in_text(b - len(after), True) + final) for a, b in found]
+    return [(start, end) for start, end in spans if start >= 0 and end <= len(text)]
 
 
 def _without_prefixes(text: str, consecutive: bool = True) -> str | None:

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from assay.workspace.listing import Folder, Scope
 from assay.workspace.text import counted
@@ -96,11 +97,13 @@ def tree(scope: Scope, budget: int) -> tuple[str, str]:
     return "\n".join(lines + _left_out(scope, [name for f in folders.values() for name in f.left_out])), summary
 
 
-def skipped(scope: Scope) -> str:
+def skipped(scope: Scope, hidden: Callable[[Path], bool] | None = None) -> str:
     """Why an empty search may not be the last word. It glances at the top levels only, for examples."""
     names: list[str] = []
     entries = 0
     for folder in scope.walk():
+        if hidden and not folder.prefix:
+            names += [f"{name} (may hold secrets)" for name in folder.files[:50] if hidden(scope.base / name)]
         names += folder.left_out
         if (entries := entries + len(folder.files) + len(folder.folders) + 10) > 300:
             break

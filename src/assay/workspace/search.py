@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
-from pathlib import Path
+from typing import BinaryIO
 
 from assay.errors import ToolError
 from assay.workspace.documents import Document
+from assay.workspace.fence import open_regular
 from assay.workspace.files import Files
 from assay.workspace.listing import Scope
 from assay.workspace.outlines import RESERVE, fitting, one_line, skipped
@@ -42,14 +43,17 @@ def grep(files: Files, source: str, path: str, glob: str, context: int, budget: 
     pattern, results = Pattern(source), _Results(budget - RESERVE)
     if os.path.isdir(files.fence.resolve(path)):
         scope, glob = _narrowed(files, path, glob)
-        for found in scope.files(glob, pattern.for_ripgrep):
+        for found, folder, name in scope.located(scope.files(glob, pattern.for_ripgrep)):
             scope.check_time()
-            # Skipped, too, if it has vanished or become a link since it was listed.
-            with suppress(OSError):
-                _search_listed(files, scope.base / found, scope.shown + found, pattern, context, results)
+            # Skipped if it is unreadable, or has become a link since it was listed.
+            with suppress(OSError), open_regular(folder, name) as file:
+                document = _unless_binary(file)
+                matches = list(islice(_matches(document, pattern), MAX_MATCHES_PER_FILE + 1)) if document else []
+                if document and matches and not files.hidden(scope.base / found):
+                    _report_some(document, scope.shown + found, matches, context, results)
             if results.stopped_at:
                 break
-        advice = "" if results.rows else skipped(scope)
+        advice = "" if results.rows else skipped(scope, files.hidden)
     else:
         _search_named(files, path, pattern, context, results)
         advice = ""
@@ -65,7 +69,8 @@ def glob(files: Files, pattern: str, path: str, budget: int) -> tuple[str, str]:
     """The text and a summary."""
     scope, pattern = _narrowed(files, path, pattern)
     found = scope.files(pattern)
-    shown = fitting([one_line(scope.shown + name) for name in scope.confirmed(found[:MAX_PATHS])], budget - RESERVE)
+    rows = [one_line(scope.shown + name) for name, _, _ in scope.located(found[:MAX_PATHS])]
+    shown = fitting(rows, budget - RESERVE) or rows[:1]
     if not shown:
         return f"No files match.{skipped(scope)}", "no files"
     if len(found) > len(shown):
@@ -97,21 +102,20 @@ def _search_named(files: Files, path: str, pattern: Pattern, context: int, resul
         _report(document, shown, list(islice(_matches(document, pattern), MAX_MATCHES + 1)), context, results)
 
 
-def _search_listed(files: Files, real: Path, shown: str, pattern: Pattern, context: int, results: _Results) -> None:
-    with files.fence.open(real) as file:
-        # ripgrep's idea of binary: a NUL, unless a BOM says UTF-16.
-        start = file.read(8192)
-        if b"\0" in start and (start[:2] not in (b"\xff\xfe", b"\xfe\xff") or start[2:4] == b"\0\0"):
-            return
-        file.seek(0)
-        if (document := Document.of(file)) is None or "\0" in document.start.text:
-            return
-        found = list(islice(_matches(document, pattern), MAX_MATCHES_PER_FILE + 1))
-        if found and not files.hidden(real):
-            _report(document, shown, found[:MAX_MATCHES_PER_FILE], context, results)
-            if len(found) > MAX_MATCHES_PER_FILE and not results.stopped_at:
-                results.rows.append(f"[{one_line(shown)} has more matches. Name it as path to see them.]")
-                results.room -= len(results.rows[-1]) + 1
+def _unless_binary(file: BinaryIO) -> Document | None:
+    """By ripgrep's rule: a NUL makes a file binary, unless a BOM says that it is UTF-16."""
+    start = os.pread(file.fileno(), 4096, 0)
+    if b"\0" in start and (start[:2] not in (b"\xff\xfe", b"\xfe\xff") or start[2:4] == b"\0\0"):
+        return None
+    document = Document.of(file)
+    return None if document is None or "\0" in document.start.text else document
+
+
+def _report_some(document: Document, path: str, found: list[tuple[int, str]], context: int, results: _Results) -> None:
+    _report(document, path, found[:MAX_MATCHES_PER_FILE], context, results)
+    if len(found) > MAX_MATCHES_PER_FILE and not results.stopped_at:
+        results.rows.append(f"[{one_line(path)} has more matches. Name it as path to see them.]")
+        results.room -= len(results.rows[-1]) + 1
 
 
 def _matches(document: Document, pattern: Pattern) -> Iterator[tuple[int, str]]:
