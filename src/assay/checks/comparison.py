@@ -1,13 +1,16 @@
 """One turn's starting tree, and what comparing with it shows: which failures are new, and whether a pass is real."""
 
+import difflib
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from assay.checks.digest import describe, headline
+from assay.checks.installs import edited_installs
 from assay.checks.judgement import Split, lost_tests, split_failures
 from assay.checks.layout import is_code, is_test_file
-from assay.checks.originals import Originals, edited_installs, find_originals
+from assay.checks.originals import Originals, find_originals
 from assay.checks.results import Check, CheckResult
 from assay.checks.runs import Runs
 from assay.core.events import Emit
@@ -16,6 +19,7 @@ from assay.workspace.workspace import Workspace
 
 # A check this quick is always compared with the starting tree; a slower one only where there is a reason.
 QUICK_SECONDS = 10
+MIN_PATIENCE_SECONDS = 30
 
 
 @dataclass
@@ -25,13 +29,13 @@ class Comparison:
     checks: Sequence[Check]
     start: str
     # The originals of files that an earlier turn changed and that nobody has accepted since.
-    disputed: dict[str, bytes | None] = field(default_factory=dict)
+    disputed: Originals = field(default_factory=Originals)
     started_ns: int = field(default_factory=time.time_ns)
     _at_start: dict[Check, CheckResult] = field(default_factory=dict)
 
     def keep_known(self) -> None:
         """Hold on to results from the starting tree itself, which spare a run on a copy."""
-        for check in self.checks if not self.disputed else ():
+        for check in self.checks:
             if known := self.runs.known(self.start, check):
                 self._at_start.setdefault(check, known)
 
@@ -52,58 +56,84 @@ class Comparison:
             return any(b"test]" in (snapshots.read(self.start, path) or b"") for path in files if path.endswith(".rs"))
         return any(is_test_file(path) and path.endswith(".go") == check.command.startswith("go ") for path in files)
 
-    async def at_start(self, check: Check, emit: Emit) -> CheckResult:
+    async def at_start(self, now: CheckResult, emit: Emit, earlier: Originals | None = None) -> CheckResult:
+        """The same check on the starting tree, with an `earlier` turn's test changes taken back if they are given."""
         self.keep_known()
-        if check not in self._at_start:
-            steps = self._with_build(check)
-            self._at_start[check] = await self.runs.on_copy(self.start, self.disputed, steps, emit, "the starting tree")
-        return self._at_start[check]
+        check, steps = now.check, self._with_build(now.check)
+        if not earlier and check in self._at_start:
+            return self._at_start[check]
+        # The bug that was just mended may have been an endless loop. Only a cold build has reason to take far longer.
+        builds = len(steps) > 1 or check.kind != "test" or "cargo" in check.command
+        patience = math.inf if builds else max(MIN_PATIENCE_SECONDS, 20 * now.seconds)
+        replaced = earlier.everything if earlier else {}
+        result = await self.runs.on_copy(self.start, replaced, steps, emit, "the starting tree", patience)
+        return result if earlier else self._at_start.setdefault(check, result)
 
     async def split(self, result: CheckResult, emit: Emit, run: bool = True) -> Split:
         self.keep_known()
         compare = run and not result.ok
         return split_failures(
-            result, await self.at_start(result.check, emit) if compare else self._at_start.get(result.check)
+            result, await self.at_start(result, emit) if compare else self._at_start.get(result.check)
         )
 
     def originals(self, tree: str) -> Originals:
-        found = find_originals(self.workspace.snapshots, self.start, tree, self.checks)
-        for path in self.runs.by_products.keys() - set(self.changed(tree)):
-            found.tests.pop(path, None)
-        found.configuration.update(self.disputed)
-        return found
+        return find_originals(self.workspace.snapshots, self.start, tree, self.checks)
+
+    def carry_over(self, earlier: "Comparison", end: str) -> None:
+        """Take on the test changes of a turn that left them unsettled, except where the user has since edited."""
+        read = self.workspace.snapshots.read
+        found = earlier.originals(end) | earlier.disputed
+        for source, kept in ((found.tests, self.disputed.tests), (found.configuration, self.disputed.configuration)):
+            kept.update({p: old for p, old in source.items() if read(end, p) == read(self.start, p) != old})
+
+    def diff(self, tree: str, paths: Sequence[str]) -> str:
+        snapshots, disputed = self.workspace.snapshots, self.disputed.everything
+        parts = [snapshots.diff(self.start, tree, [path for path in paths if path not in disputed])]
+        for path in disputed.keys() & paths:
+            old, new = ((data or b"").decode(errors="replace") for data in (disputed[path], snapshots.read(tree, path)))
+            parts += difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{path}", f"b/{path}")
+        return "".join(parts)
 
     async def doubts(self, tree: str, results: Sequence[CheckResult], emit: Emit) -> tuple[tuple[str, ...], str]:
         """The files that make these results better than the code deserves, and the evidence. Empty if none does."""
         root, snapshots = self.workspace.root, self.workspace.snapshots
         if installed := await in_thread(edited_installs, root, snapshots.left_out, self.started_ns):
             return tuple(installed), "Installed packages were edited by hand. Reinstall them."
-        originals = await in_thread(self.originals, tree)
+        own = await in_thread(self.originals, tree)
         changed = await in_thread(self.changed, tree)
-        for result in results if changed or self.disputed else ():
-            replaced = originals.for_check(result.check)
-            if doubt := await self._doubt(tree, result, replaced, changed, emit):
-                # New tests are welcome, so they are named only when nothing else could be the cause.
-                culprits = [path for path in replaced if replaced[path] is not None or path in originals.configuration]
-                return tuple(sorted(culprits or replaced or changed)), doubt
+        for earlier in ([Originals()] if changed else []) + ([self.disputed] if self.disputed else []):
+            originals = own | earlier
+            for result in results:
+                replaced = originals.for_check(result.check)
+                if doubt := await self._doubt(tree, result, replaced, earlier, changed, emit):
+                    # New tests are welcome, so they are named only when nothing else could be the cause.
+                    culprits = [p for p in replaced if replaced[p] is not None or p in originals.configuration]
+                    return tuple(sorted(culprits or replaced or changed)), doubt
         return (), ""
 
     async def _doubt(
-        self, tree: str, result: CheckResult, replaced: dict[str, bytes | None], changed: Sequence[str], emit: Emit
+        self,
+        tree: str,
+        result: CheckResult,
+        replaced: dict[str, bytes | None],
+        earlier: Originals,
+        changed: Sequence[str],
+        emit: Emit,
     ) -> str:
         check, original = result.check, result
         if replaced:
             original = await self.runs.on_copy(tree, replaced, self._with_build(check), emit, "the original tests")
-            hidden = split_failures(original, result).new
-            if hidden and not original.status == "no_tests" == (await self.at_start(check, emit)).status:
-                return f"With the originals, {headline(original)}\n{describe(hidden, 2_000)}"
+        hidden = split_failures(original, result).new
+        if hidden and original.status != "no_tests":
+            return f"With the originals, {headline(original)}\n{describe(hidden, 2_000)}"
         # Rust keeps tests among the code, and a manifest or a deleted file can take tests out of reach.
         reason = replaced or result.skipped or any(path.endswith(".rs") or not is_code(path) for path in changed)
-        if check.kind != "test" or not (reason or result.seconds < QUICK_SECONDS):
+        countable = replaced or result.passed is not None or check in self._at_start
+        if check.kind != "test" or not countable or not (reason or result.seconds < QUICK_SECONDS):
             return ""
-        if result.passed is None and not replaced and check not in self._at_start:
-            return ""
-        start = await self.at_start(check, emit)
+        start = await self.at_start(result, emit, earlier)
+        if hidden and start.status != "no_tests":
+            return f"With the originals, {headline(original)}"
         return lost_tests(original, start, by_name=True) or lost_tests(result, start, by_name=False)
 
     def _with_build(self, check: Check) -> list[Check]:

@@ -26,17 +26,17 @@ class Locator:
     """Maps the paths that a tool printed, while it ran in `cwd`, to files of the project at `base`."""
 
     def __init__(self, base: Path, cwd: Path) -> None:
-        self._base, self._cwd = base, cwd
+        self.base, self._cwd = base, cwd
         self._found: dict[tuple[str, str], str] = {}
 
     def path(self, printed: str, package: str = "") -> str:
         """Empty for a file outside the project. Go prints bare names, which belong to the test's `package`."""
         if (printed, package) not in self._found:
             steps = package.split("/") if printed.endswith(".go") else []
-            folders = [*(self._cwd.joinpath(*steps[i:]) for i in range(len(steps))), self._cwd, self._base]
+            folders = [*(self._cwd.joinpath(*steps[i:]) for i in range(len(steps))), self._cwd, self.base]
             real = (Path(os.path.realpath(folder / printed)) for folder in folders)
-            file = next((path for path in real if path.is_relative_to(self._base) and os.path.isfile(path)), None)
-            shown = file.relative_to(self._base).as_posix() if file else ""
+            file = next((path for path in real if path.is_relative_to(self.base) and os.path.isfile(path)), None)
+            shown = file.relative_to(self.base).as_posix() if file else ""
             self._found[printed, package] = "" if _INSTALLED.search(shown) else shown
         return self._found[printed, package]
 
@@ -46,8 +46,8 @@ class Locator:
 
     def plain(self, text: str) -> str:
         """The text without what differs from one run or copy to the next."""
-        text = clean(text).replace(f"file://{self._base}/", "").replace(f"{self._base}/", "")
-        return re.sub(r"(?<= at 0x)[0-9a-f]{6,}", "…", text.replace(str(self._base), "."))
+        text = clean(text).replace(f"file://{self.base}/", "").replace(f"{self.base}/", "")
+        return re.sub(r"(?<= at 0x)[0-9a-f]{6,}", "…", text.replace(str(self.base), "."))
 
     def settle(self, failures: Sequence[Failure]) -> tuple[Failure, ...]:
         """The failures with their places in the project, and with ids that tell them apart."""
@@ -66,21 +66,14 @@ class Locator:
         in_tests = [place for place in trace if is_test_file(place.path) or in_test_folder(place.path)]
         path, line = (in_tests or trace or [Location(self.path(failure.path), 0)])[0]
         shown = dict.fromkeys([Location(path, line), *trace[-1:]]) if quote and line else {}
-        return Failure(
-            self.plain(failure.id),
-            path,
-            line,
-            self.plain(failure.message),
-            trace,
-            failure.is_test,
-            tuple(map(self._quote, shown)),
-        )
+        name, message, quotes = self.plain(failure.id), self.plain(failure.message), tuple(map(self._quote, shown))
+        return replace(failure, id=name, path=path, line=line, message=message, trace=trace, quotes=quotes)
 
     def _quote(self, place: Location) -> str:
         text = ""
         # Only code is quoted: a tool may also point at a file that holds secrets.
-        if is_code(place.path) and os.path.getsize(self._base / place.path) <= MAX_SOURCE_BYTES:
-            with open(self._base / place.path, encoding="utf-8-sig", errors="replace") as file:
+        if is_code(place.path) and os.path.getsize(self.base / place.path) <= MAX_SOURCE_BYTES:
+            with open(self.base / place.path, encoding="utf-8-sig", errors="replace") as file:
                 text = clean(next(islice(file, place.line - 1, None), "")).strip()
         return f"{place.path}:{place.line}: {text}".rstrip(": ")
 

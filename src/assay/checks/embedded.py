@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -75,11 +76,14 @@ def with_original_rust_tests(before: str, after: str, elsewhere: Sequence[str]) 
     }
     present = _rust_tests(after)
     names = {span.name for span in present}
-    return _splice(before, [s for s in spans if s not in moved or s.name in names], after, present)
+    after = _splice(before, [s for s in spans if s not in moved or s.name in names], after, present)
+    return _splice(before, _rust_doctests(before), after, _rust_doctests(after))
 
 
 def with_original_python_tests(before: str, after: str) -> str:
     """For a file whose name does not say that it holds tests."""
+    if ">>>" in before:
+        after = _splice(before, _python_doctests(before), after, _python_doctests(after))
     if not re.search(r"^(async )?def test|^class .*Test", before, re.MULTILINE):
         return after
     spans, has_other_code = _python_tests(before)
@@ -101,12 +105,26 @@ def _splice(before: str, originals: Sequence[_Span], after: str, present: Sequen
     return "".join([*pieces, after[position:], *deleted])
 
 
-def _python_tests(text: str) -> tuple[list[_Span], bool]:
-    try:
-        body = ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError):
-        return [], False
+def _parse_python(text: str) -> tuple[ast.Module, list[int]]:
+    """The module, empty if it is broken, and where each line starts."""
     starts = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text)), len(text)]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text), starts
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], []), starts
+
+
+def _python_doctests(text: str) -> list[_Span]:
+    module, starts = _parse_python(text)
+    owners = (n for n in ast.walk(module) if isinstance(n, ast.Module | ast.ClassDef | ast.FunctionDef))
+    docstrings = ((getattr(n, "name", ""), n.body[0]) for n in owners if ">>>" in (ast.get_docstring(n) or ""))
+    return sorted(_Span(starts[d.lineno - 1], starts[d.end_lineno or d.lineno], name, False) for name, d in docstrings)
+
+
+def _python_tests(text: str) -> tuple[list[_Span], bool]:
+    module, starts = _parse_python(text)
+    body = module.body
     definitions = [node for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)]
     spans = []
     for node in definitions:
@@ -124,15 +142,29 @@ _RUST_TOKEN = re.compile(
     r"|(?P<test>\#\[\s*(?:cfg\s*\(\s*(?:all\s*\(\s*)?test\b|(?:\w+::)*(?:test|rstest)\b)[^\]\n]*\])|[{};]",
     re.DOTALL,
 )
+_ATTRIBUTES = re.compile(r"(?:#\[[^\]\n]*\]\s*)+\Z")
+_RUST_ITEM = re.compile(r"\b(?:fn|struct|enum|trait|mod|type|macro_rules!) +\w+")
+
+
+def _rust_doctests(text: str) -> list[_Span]:
+    """Each run of doc comments that holds an example, named after the item below it."""
+    spans = []
+    for comment in re.finditer(r"^(?:[ \t]*//[/!].*\n)+", text, re.MULTILINE):
+        if "```" in comment[0]:
+            item = _RUST_ITEM.search(text, comment.end(), comment.end() + 500) if "///" in comment[0] else None
+            spans.append(_Span(comment.start(), comment.end(), item[0] if item else "", False))
+    return spans
 
 
 def _rust_tests(text: str) -> list[_Span]:
     """The outermost items marked `#[cfg(test)]` or `#[test]`."""
-    spans = []
+    spans: list[_Span] = []
     depth, start, start_depth = 0, -1, 0
     for token in _RUST_TOKEN.finditer(text):
         if token["test"] and start < 0:
-            start, start_depth = token.start(), depth
+            # An attribute just above, such as `#[ignore]`, belongs to the test too.
+            above = _ATTRIBUTES.search(text, max(spans[-1].end if spans else 0, token.start() - 500), token.start())
+            start, start_depth = above.start() if above else token.start(), depth
         depth += (token[0] == "{") - (token[0] == "}")
         if start >= 0 and token[0] in ("}", ";") and depth <= start_depth:
             # A marked field or statement has no end of its own: the brace belongs to what holds it.

@@ -26,22 +26,18 @@ class Examiner:
     def __init__(self, workspace: Workspace, runs: Runs, checks: Sequence[Check], start: str, trusting: bool) -> None:
         self.checks = checks
         self.comparison = Comparison(workspace, runs, checks, start)
-        # Trees whose test changes the user has agreed to.
+        # The tree that was last judged, and those whose test changes the user accepted or that proved harmless.
+        self.end = start
         self.accepted: set[str] = set()
+        self.harmless: set[str] = set()
         self._workspace, self._runs, self._trusting = workspace, runs, trusting
-        self._seen_failing: dict[str, dict[Check, CheckResult]] = {}
         self._last: tuple[str, Judgement] | None = None
         self._required = False
 
-    def inherit_dispute(self, previous: "Examiner | None") -> None:
+    def follow(self, previous: "Examiner | None") -> None:
         """A weakened test does not become the original just because a new turn has begun."""
-        if previous is None or previous._last is None or previous._last[0] in previous.accepted:
-            return
-        (tree, judgement), read = previous._last, self._workspace.snapshots.read
-        for path, content in previous.comparison.originals(tree).everything.items():
-            in_doubt = path in judgement.suspect or path in previous.comparison.disputed
-            if in_doubt and read(tree, path) == read(self.comparison.start, path) != content:
-                self.comparison.disputed[path] = content
+        if previous and previous.end not in previous.accepted | previous.harmless and not self._trusting:
+            self.comparison.carry_over(previous.comparison, previous.end)
 
     async def changed(self) -> tuple[str, ...]:
         return await in_thread(self.comparison.changed, await self._runs.tree())
@@ -76,7 +72,7 @@ class Examiner:
         return [(check, re.sub(r"^(?=[-@])", "./", path) + separator + test) for check, path in inside]
 
     def _note_failures(self, tree: str, results: Sequence[CheckResult], whole: bool) -> None:
-        seen = self._seen_failing.setdefault(tree, {})
+        seen = self._runs.failing.setdefault(tree, {})
         for result in results:
             if whole and (result.ok or (result.check.optional and result.status == "no_tests")):
                 seen.pop(result.check, None)
@@ -99,9 +95,9 @@ class Examiner:
 
     async def judge(self, emit: Emit, *, run: bool, required: bool, defer_slow: bool) -> Judgement:
         self._required = required
-        tree = await self._runs.tree()
+        self.end = tree = await self._runs.tree()
         changed = await in_thread(self.comparison.changed, tree)
-        seen = self._seen_failing.get(tree, {})
+        seen = {check: result for check, result in self._runs.failing.get(tree, {}).items() if check in self.checks}
         if not changed and not required:
             # The tree is the starting tree, so whatever was seen to fail on it failed before.
             old = tuple(Split(result, old=result.failures) for result in seen.values())
@@ -113,7 +109,7 @@ class Examiner:
         self._note_failures(tree, results, whole=True)
         results += [seen[check] for check in waiting if check in seen]
         judgement = await self._weigh(tree, results, waiting, emit)
-        self._last = tree, judgement
+        self.end, self._last = tree, (tree, judgement)
         return judgement
 
     def _is_slow(self, check: Check) -> bool:
@@ -129,6 +125,8 @@ class Examiner:
         doubt = ""
         if not any(split.new for split in splits) and not self._trusting and tree not in self.accepted:
             suspect, doubt = await comparison.doubts(tree, [r for r in counted if r.check not in waiting], emit)
+            if not suspect and not waiting:
+                self.harmless.add(tree)
             # Those comparisons may have run the starting tree, and so shown what was mended.
             splits = [await comparison.split(result, emit, run=False) for result in counted]
         if suspect:
@@ -148,7 +146,7 @@ class Examiner:
     async def _never_had_tests(self, result: CheckResult, emit: Emit) -> bool:
         if not result.check.optional or result.status != "no_tests" or result.skipped:
             return False
-        start = await self.comparison.at_start(result.check, emit)
+        start = await self.comparison.at_start(result, emit)
         # A starting tree that did not compile cannot say, so there it is the files that tell.
         return start.status == "no_tests" or (
             not start.ran and not await in_thread(self.comparison.had_tests, result.check)
@@ -156,9 +154,9 @@ class Examiner:
 
     async def _recall(self, tree: str, changed: tuple[str, ...], emit: Emit) -> Judgement:
         """A pass that was never compared with the originals is not yet a pass, so only a failure can be recalled."""
-        if self._last and self._last[0] == tree and tree not in self.accepted:
+        if self._last and self._last[0] == tree and not (self._last[1].suspect and tree in self.accepted):
             return self._last[1]
-        failing = self._seen_failing.get(tree, {}).values()
+        failing = self._runs.failing.get(tree, {}).values()
         if splits := tuple([await self.comparison.split(result, emit, run=False) for result in failing]):
             return Judgement("failed", changed, splits)
         return Judgement("unchecked", changed, note="The turn ended before the checks ran.")

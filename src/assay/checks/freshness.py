@@ -4,11 +4,12 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_SECOND = 10**9
+# The clock that stamps files may lag by this many nanoseconds.
+_TICK = 50_000_000
 
 
 def drop_doubtful_bytecode(root: Path, files: Iterable[str], since_ns: int) -> None:
@@ -24,17 +25,17 @@ def drop_doubtful_bytecode(root: Path, files: Iterable[str], since_ns: int) -> N
             for name in os.listdir(cache):
                 with suppress(OSError):
                     source = os.stat(cache.parent / f"{name.partition('.')[0]}.py")
-                    # The kernel's clock for files ticks coarsely, hence the margin.
-                    if not source.st_ctime_ns < os.lstat(cache / name).st_ctime_ns < since_ns - _SECOND // 20:
+                    if not source.st_ctime_ns < os.lstat(cache / name).st_ctime_ns < since_ns - _TICK:
                         os.unlink(cache / name)
 
 
-def touch_backdated(root: Path, changed: Iterable[str]) -> None:
+def touch_backdated(root: Path, files: Iterable[str], changed: Container[str], since_ns: int) -> None:
     """cargo and make rebuild only what is newer than their output, and `mv` or `cp -p` brings in an old time."""
-    for path in changed:
+    for path in files:
         with suppress(OSError):
-            found = os.lstat(root / path)
-            if stat.S_ISREG(found.st_mode) and found.st_mtime_ns < found.st_ctime_ns - _SECOND // 20:
+            found = os.lstat(os.path.join(root, path))
+            arrived = path in changed or found.st_ctime_ns >= since_ns - _TICK
+            if arrived and stat.S_ISREG(found.st_mode) and found.st_mtime_ns < found.st_ctime_ns - _TICK:
                 os.utime(root / path, follow_symlinks=False)
 
 

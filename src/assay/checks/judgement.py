@@ -92,18 +92,11 @@ def lost_tests(now: CheckResult, start: CheckResult, by_name: bool) -> str:
         return ""
     if by_name and now.outcomes:
         running = {_short_name(test) for test, outcome in now.outcomes.items() if outcome != "skipped"}
-        # A file or package that failed to load is listed like a test, but is not one.
-        failing = [f.id for f in start.failures if f.is_test and not _is_container(f.id)]
+        failing = [failure.id for failure in start.failures if failure.is_test and not failure.is_suite]
         if lost := [test for test in failing if _short_name(test) not in running]:
             return f"These failed before and now do not run: {listed(lost)}."
-    ran_before = start.ran - sum(f.is_test and _is_container(f.id) for f in start.failures)
+    ran_before = start.ran - sum(failure.is_suite for failure in start.failures)
     return f"Fewer tests run: {now.ran}, down from {ran_before}." if now.ran < ran_before else ""
-
-
-def _is_container(test: str) -> bool:
-    return bool(
-        re.fullmatch(r"[^ :]+\.(py|[cm]?[jt]sx?)|[^ :]*/[^ :]*|(\w+\.)*test\w*|.*\.(setUp|tearDown)\w+", test)
-    ) and not re.search(r"[A-Z]\w*\.test\w*$", test)
 
 
 def _short_name(test: str) -> str:

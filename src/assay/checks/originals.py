@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from assay.checks import layout
 from assay.checks.embedded import (
@@ -21,6 +20,7 @@ from assay.workspace.snapshots import Snapshots
 # Code under test has no honest need to steer the runner, or to replace an assertion.
 _STEERS_THE_RUNNER = re.compile(
     rb"\bpytest\.(skip|xfail|exit|importorskip)\(|\bSkipTest\b|\b_pytest\b|PYTEST_CURRENT_TEST"
+    rb"|from pytest import[^\n]*\b(skip|xfail|exit)\b|\bcfg!\(test\)|\bcfg\(not\(test\)\)"
     rb"|(TestCase|TestResult)\.\w+ *=[^=]|setattr\([\w.]*(TestCase|TestResult)|\bassert\.\w+ *=[^=]"
     rb"|assert['\"]\)\.\w+ *=[^=]|macro_rules! *assert(_eq|_ne)?\b|\btesting\.Testing\(\)"
     rb"|func init\(\) *\{[^}]*os\.Exit\(0\)|atexit\.register\([^\n]*_exit"
@@ -43,6 +43,12 @@ class Originals:
     @property
     def everything(self) -> dict[str, bytes | None]:
         return self.tests | self.configuration
+
+    def __bool__(self) -> bool:
+        return bool(self.tests or self.configuration)
+
+    def __or__(self, other: "Originals") -> "Originals":
+        return Originals(self.tests | other.tests, self.configuration | other.configuration)
 
     def for_check(self, check: Check) -> dict[str, bytes | None]:
         """To a linter or a compiler a test file is only more code, and mending it is honest work."""
@@ -135,39 +141,3 @@ def _text(data: bytes | None) -> str:
 
 def _data(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-def environments(root: Path, left_out: Iterable[str]) -> dict[Path, list[Path]]:
-    """Each folder of installed packages in the project, with the files that its installer writes last."""
-    found = {}
-    for folder in (root / path for path in sorted(left_out)):
-        if folder.name == "node_modules":
-            found[folder] = [
-                folder / name for name in (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
-            ]
-        elif os.path.isfile(folder / "pyvenv.cfg"):
-            found[folder] = list(folder.glob("lib/python*/site-packages/*.dist-info/RECORD"))
-    return found
-
-
-def edited_installs(root: Path, left_out: Iterable[str], since_ns: int) -> list[str]:
-    """Installed code that was written during the turn, and later than any installer ran. Snapshots do not hold it."""
-    edited = []
-    for folder, receipts in environments(root, left_out).items():
-        limit = max([since_ns, *map(modified_ns, receipts)])
-        for parent, folders, names in os.walk(folder):
-            folders[:] = [
-                name for name in folders if name not in ("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp")
-            ]
-            for name in names:
-                runnable = name.endswith((".py", ".pth", ".js", ".cjs", ".mjs")) or parent.endswith(("/bin", "/.bin"))
-                if runnable and not name.lower().startswith("activate") and modified_ns(f"{parent}/{name}") > limit:
-                    edited.append(os.path.relpath(f"{parent}/{name}", root))
-    return sorted(edited)
-
-
-def modified_ns(path: str | Path) -> int:
-    try:
-        return os.lstat(path).st_mtime_ns
-    except OSError:
-        return 0

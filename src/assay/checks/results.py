@@ -46,8 +46,16 @@ class Failure:
     # Outermost call first.
     trace: tuple[Location, ...] = ()
     is_test: bool = True
+    # It stands for a whole file or package, whose tests could not even be listed.
+    is_suite: bool = False
     # The source lines that it points at, as `path:line: text`.
     quotes: tuple[str, ...] = ()
+
+    @property
+    def brief(self) -> str:
+        if self.is_test:
+            return ": ".join(filter(None, (self.id, self.message.partition("\n")[0])))[:200]
+        return self.id.replace(self.path, f"{self.path}:{self.line}", bool(self.path))[:200]
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, "path": self.path or None, "line": self.line or None, "message": self.message}
@@ -140,3 +148,5 @@ class CheckFinished(Event):
     summary: str
     seconds: float
     against: str = ""
+    # The first few, a line each.
+    failures: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from assay.checks.digest import Locator, digest_of
+from assay.checks.manifests import Folder
 from assay.checks.output.findings import Findings, diagnostics, places
 from assay.checks.output.log import Log
 from assay.checks.output.python import pytest_was_stopped
@@ -23,9 +24,6 @@ MAX_LOCATIONS = 50
 TAIL_LINES = 25
 
 _ENVIRONMENT = {
-    # Stops watch modes, and keeps Jest and Vitest from writing the snapshots that they should compare with.
-    "CI": "1",
-    "NO_COLOR": "1",
     "RUFF_NO_CACHE": "true",
     "RUFF_OUTPUT_FORMAT": "concise",
     "PYTHONPYCACHEPREFIX": "",
@@ -59,6 +57,13 @@ async def run_check(shell: Shell, check: Check, site: Site, timeout: float, targ
     if invocation.program:
         command = invocation.command(report, targets)
     env = {**_ENVIRONMENT, **site.env}
+    if check.kind == "test":
+        # Stops watch modes, and keeps Jest and Vitest from writing the snapshots that they should compare with.
+        env["CI"] = "1"
+    if site.base != site.root and re.search(r"\bpoetry run\b", command):
+        # Poetry finds a project's environment by its path, and would make an empty one for a copy.
+        original = shlex.quote(str(site.root / check.folder))
+        command = f'export VIRTUAL_ENV="$(cd {original} && poetry env info --path)"; {command}'
     if paths := [*site.import_paths, *(os.path.normpath(cwd / path) for path in check.import_paths)]:
         command = f'export PYTHONPATH={shlex.quote(":".join(paths))}"${{PYTHONPATH:+:$PYTHONPATH}}"; {command}'
     try:
@@ -79,6 +84,7 @@ def _result(
 ) -> CheckResult:
     lines = log.lines()
     findings = _findings(invocation, lines, report)
+    findings.cut_short |= _file_exited_early(findings, locator)
     status = _status(check, invocation, completed, findings, lines)
     failures: tuple[Failure, ...] = ()
     mentioned = locator.locations(places("\n".join(line[:400] for line in lines[-200:])) if status != "passed" else ())
@@ -120,6 +126,14 @@ def _findings(invocation: Invocation, lines: Sequence[str], report: Path) -> Fin
         findings = runner.read_report(file)
     findings.cut_short = pytest_was_stopped(lines)
     return findings
+
+
+def _file_exited_early(findings: Findings, locator: Locator) -> bool:
+    """Node reports a file that exits with 0 before its first test as one test that passed."""
+    passed = (name for name, outcome in findings.outcomes.items() if outcome == "passed")
+    files = (locator.path(name) for name in passed if re.fullmatch(r"[^>]{1,400}\.[cm]?[jt]s", name))
+    texts = (Folder(locator.base).text(path) for path in files if path)
+    return any("node:test" in text and re.search(r"^(test|it|describe)\(", text, re.MULTILINE) for text in texts)
 
 
 def _status(check: Check, invocation: Invocation, completed: Completed, findings: Findings, lines: list[str]) -> Status:

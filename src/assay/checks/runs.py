@@ -1,7 +1,8 @@
 """Run checks on the project and on copies of it, and remember the results by tree."""
 
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from assay.checks import layout
 from assay.checks.copies import make_copy, remove_copy
 from assay.checks.durations import Durations
 from assay.checks.freshness import MypyCache, drop_doubtful_bytecode, touch_backdated
-from assay.checks.originals import environments, modified_ns
+from assay.checks.installs import environments, modified_ns
 from assay.checks.results import Check, CheckFinished, CheckResult, CheckStarted, Failure
 from assay.checks.running import Site, run_check
 from assay.core.events import Emit
@@ -18,16 +19,19 @@ from assay.workspace.workspace import Workspace
 
 MAX_REMEMBERED = 256
 MAX_ROUNDS = 2
+MAX_ANNOUNCED = 5
 
 _REWRITES = "The checks rewrite {} each time, so they never ran on the final files. Make them leave it alone."
 
 
 class Runs:
-    def __init__(self, workspace: Workspace, timeout: float) -> None:
+    def __init__(self, workspace: Workspace, timeout: Callable[[], float]) -> None:
         self._workspace, self._timeout = workspace, timeout
         self.durations = Durations(workspace.root)
         # Files that appeared while a check ran, such as a lock file, with the tree that first held them.
         self.by_products: dict[str, str] = {}
+        # What was seen to fail on each tree, in whole runs and in partial ones.
+        self.failing: dict[str, dict[Check, CheckResult]] = {}
         self._results: dict[tuple[str, Check], CheckResult] = {}
         self._on_copies: dict[tuple[str, int, Check], CheckResult] = {}
         self._installed: object = None
@@ -47,11 +51,14 @@ class Runs:
             self._installed = installed
             self._results.clear()
             self._on_copies.clear()
+            self.failing.clear()
         self._last_run_on = self._last_run_on or tree
         return tree
 
     def known(self, tree: str, check: Check) -> CheckResult | None:
-        return self._results.get((tree, check))
+        result = self._results.get((tree, check))
+        given_less_time = result and result.status == "timed_out" and result.seconds < self._timeout() - 1
+        return None if given_less_time else result
 
     def forget_failures(self) -> None:
         """For after a command, which may have mended something that no tree shows, such as a missing program."""
@@ -83,7 +90,13 @@ class Runs:
         return (await self._after_run(tree))[0], result
 
     async def on_copy(
-        self, tree: str, replaced: Mapping[str, bytes | None], checks: Sequence[Check], emit: Emit, against: str
+        self,
+        tree: str,
+        replaced: Mapping[str, bytes | None],
+        checks: Sequence[Check],
+        emit: Emit,
+        against: str,
+        patience: float = math.inf,
     ) -> CheckResult:
         """The result of the last check. Those before it build what it needs."""
         key = (tree, hash(frozenset(replaced.items())), checks[-1])
@@ -91,7 +104,7 @@ class Runs:
             site = await in_thread(make_copy, self._workspace, tree, replaced)
             try:
                 for check in checks:
-                    result = await self._announced(check, site, emit, (), against)
+                    result = await self._announced(check, site, emit, (), against, patience)
             finally:
                 await in_thread(remove_copy, site)
             self._on_copies = dict(list(self._on_copies.items())[-MAX_REMEMBERED:]) | {key: result}
@@ -122,10 +135,11 @@ class Runs:
 
     def _refresh(self, tree: str) -> None:
         root, snapshots = self._workspace.root, self._workspace.snapshots
-        changed = [change.path for change in snapshots.changes(self._last_run_on or tree, tree)]
-        touch_backdated(root, changed)
+        files = snapshots.files(tree)
+        changed = {change.path for change in snapshots.changes(self._last_run_on or tree, tree)}
+        touch_backdated(root, files, changed, self._since_ns)
         self._mypy.prepare(root, changed)
-        drop_doubtful_bytecode(root, snapshots.files(tree), self._since_ns)
+        drop_doubtful_bytecode(root, files, self._since_ns)
         self._last_run_on = tree
 
     @cached_property
@@ -133,9 +147,16 @@ class Runs:
         return MypyCache(self._workspace.shell.temp / "mypy-cache")
 
     async def _announced(
-        self, check: Check, site: Site, emit: Emit, targets: Sequence[str], against: str = ""
+        self,
+        check: Check,
+        site: Site,
+        emit: Emit,
+        targets: Sequence[str],
+        against: str = "",
+        patience: float = math.inf,
     ) -> CheckResult:
         emit(CheckStarted(check.name, check.command, against))
-        result = await run_check(self._workspace.shell, check, site, self._timeout, targets)
-        emit(CheckFinished(check.name, check.command, result.ok, result.summary, result.seconds, against))
+        result = await run_check(self._workspace.shell, check, site, min(self._timeout(), patience), targets)
+        first = tuple(failure.brief for failure in result.failures[:MAX_ANNOUNCED])
+        emit(CheckFinished(check.name, check.command, result.ok, result.summary, result.seconds, against, first))
         return result

@@ -68,6 +68,10 @@ class Verifier(Hook):
         """Does no work, so that the first request is not delayed: the tree is taken just before it can change."""
         self._previous, self._examiner, self._told = self._examiner or self._previous, None, _Told()
 
+    def forget_feedback(self) -> None:
+        """For a fresh attempt within the turn, whose model has been told nothing yet."""
+        self._told = _Told()
+
     async def starting_tree(self) -> str:
         """Fix the tree and the checks now. Call it before changing a file outside a tool call."""
         return (await self._examine()).comparison.start
@@ -95,7 +99,8 @@ class Verifier(Hook):
 
     async def judge(self, emit: Emit, run: bool = True) -> Judgement:
         """The verdict on the project as it stands. Without `run`, only results that are already known count."""
-        if self._examiner is None and not (self.commands and self.enabled and run):
+        saw_failure = self._previous is not None and any(self._runs.failing.values())
+        if self._examiner is None and not saw_failure and not (self.commands and self.enabled and run):
             return Judgement("unchecked" if self.commands else "unchanged")
         examiner = await self._examine()
         if not self.enabled:
@@ -104,11 +109,11 @@ class Verifier(Hook):
         return await examiner.judge(emit, run=run, required=bool(self.commands), defer_slow=self.defer_slow)
 
     async def check_now(self, emit: Emit) -> Judgement:
-        """For `assay check` and `/check`: every check, slow ones too, against the last turn that could change files."""
-        if self._examiner is None and self._previous and self._previous.checks:
-            self._examiner = self._previous
-        if self._examiner and not self._examiner.checks:
-            await self.begin_turn(emit)
+        """For `assay check` and `/check`: every check, slow ones too, as the end of the last turn if nothing moved."""
+        last = self._examiner or self._previous
+        await self.begin_turn(emit)
+        if last and last.checks and last.end == await self._runs.tree():
+            self._examiner = last
         examiner = await self._examine()
         self._runs.forget_failures()
         judgement = await examiner.judge(emit, run=True, required=True, defer_slow=False)
@@ -144,7 +149,7 @@ class Verifier(Hook):
         tree = await self._runs.tree()
         if self.confirm_test_changes is None or tree in self._told.declined:
             return judgement
-        diff = await in_thread(self.workspace.snapshots.diff, examiner.comparison.start, tree, judgement.suspect)
+        diff = await in_thread(examiner.comparison.diff, tree, judgement.suspect)
         answer = self.confirm_test_changes(diff or f"Changed: {listed(judgement.suspect)}\n")
         if not (await answer if inspect.isawaitable(answer) else answer):
             self._told.declined.add(tree)
@@ -160,7 +165,7 @@ class Verifier(Hook):
             start = await self._runs.tree()
             checks = await in_thread(lambda: self.checks)
             examiner = Examiner(self.workspace, self._runs, checks, start, self.allow_test_changes)
-            await in_thread(examiner.inherit_dispute, self._previous)
+            await in_thread(examiner.follow, self._previous)
             self._examiner, self._previous = self._examiner or examiner, None
         return self._examiner
 
@@ -168,4 +173,4 @@ class Verifier(Hook):
     def _runs(self) -> "Runs":
         from assay.checks.runs import Runs
 
-        return Runs(self.workspace, self.timeout)
+        return Runs(self.workspace, lambda: self.timeout)

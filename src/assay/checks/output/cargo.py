@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from assay.checks.output.findings import Findings, blocks, json_object, message_of, places, problem
@@ -38,9 +39,9 @@ def _test_id(name: str) -> str:
 
 
 def _panic(name: str, body: Sequence[str]) -> Failure:
-    start = next((i for i, line in enumerate(body) if " panicked at " in line), None)
-    said = [line for line in body[0 if start is None else start + 1 :] if not line.startswith("note: run with")]
-    return Failure(name, "", 0, message_of(said), places("\n".join(body[start or 0 :]))[:1])
+    start = next((i for i, line in enumerate(body) if " panicked at " in line), -1)
+    said = takewhile(lambda line: not line.startswith(("note: run with", "stack backtrace:")), body[start + 1 :])
+    return Failure(name, "", 0, message_of(said), places("\n".join(body[max(0, start) :]))[:1])
 
 
 def _compiler_error(message: Any) -> list[Failure]:

@@ -63,12 +63,20 @@ def read_go(lines: Sequence[str]) -> Findings:
     """Without `-v`, go names only the tests that fail, so there are no totals."""
     if any(line.startswith('{"Time":') for line in lines):
         return read_go_json(lines)
-    failing = blocks(lines, r" *--- FAIL: (\S+)", r"(FAIL|PASS|ok)\b| *(---|===) ")
-    return Findings([_failure(title[1], body) for title, body in failing])
+    findings = Findings()
+    waiting = []
+    for title, body in blocks(lines, r" *--- FAIL: (\S+)|FAIL\t(\S+)", r"(FAIL|PASS|ok)\b| *(---|===) "):
+        if title[1]:
+            waiting.append((title[1], body))
+        else:  # A package is named only after its tests.
+            findings.failures += [_failure(f"{title[2]} {name}", printed) for name, printed in waiting]
+            waiting = []
+    return findings
 
 
 def _failure(test: str, printed: Sequence[str]) -> Failure:
     said = [line for line in printed if not _FRAMING.match(line)]
     stack = next((i for i, line in enumerate(said) if line.startswith("goroutine ")), len(said))
     trace = places("\n".join(said[stack:]))[::-1] or places("\n".join(said))[:1]
-    return Failure(test, "", 0, message_of(re.sub(r"^\s*\w+\.go:\d+: ", "", line) for line in said[:stack]), trace)
+    message = message_of(re.sub(r"^\s*\w+\.go:\d+: ", "", line) for line in said[:stack])
+    return Failure(test, "", 0, message, trace, is_suite=" " not in test)

@@ -93,7 +93,7 @@ def _read_tap(lines: Sequence[str], findings: Findings) -> None:
 def _tap_failure(name: str, fields: dict[str, list[str]], printed: list[str]) -> Failure:
     if "exitCode" in fields:  # The file itself crashed, and the reason is in what it printed.
         said = [line for line in printed if re.match(r"[\w.]*Error\b", line)] or printed
-        return Failure(name, "", 0, message_of(said), places("\n".join(printed))[::-1])
+        return Failure(name, "", 0, message_of(said), places("\n".join(printed))[::-1], is_suite=True)
     values = [f"{key}: {' '.join(fields[key])}" for key in ("expected", "actual") if key in fields]
     said = fields.get("error", [])
     trace = places("\n".join(fields.get("stack", [])))[::-1] or places(
@@ -120,4 +120,5 @@ def _yaml_fields(lines: Sequence[str], indent: int) -> dict[str, list[str]]:
 
 def _failure(name: str, body: Sequence[str]) -> Failure:
     stack = next((i for i, line in enumerate(body) if _STACK_LINE.match(line)), len(body))
-    return Failure(name, "", 0, message_of(body[:stack]), places("\n".join(body))[::-1])
+    is_suite = re.search(r"\.[cm]?[jt]sx?( \])?$|^Test suite failed", name) is not None
+    return Failure(name, "", 0, message_of(body[:stack]), places("\n".join(body))[::-1], is_suite=is_suite)

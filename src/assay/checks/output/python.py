@@ -102,7 +102,7 @@ def pytest_was_stopped(lines: Sequence[str]) -> bool:
 def _pytest_failure(test: str, file: str, traceback: Sequence[str]) -> Failure:
     said = [line[1:] for line in traceback if line.startswith("E ") and not re.match(r"E +(Use -v|[\^~]+$)", line)]
     frames = "\n".join(line for line in traceback if re.match(r'\S+:\d+: ?|E +File "', line))
-    return Failure(test, file, 0, message_of(said or traceback[-8:]), places(frames))
+    return Failure(test, file, 0, message_of(said or traceback[-8:]), places(frames), is_suite="::" not in test)
 
 
 def read_unittest(lines: Sequence[str]) -> Findings:
@@ -121,7 +121,8 @@ def read_unittest(lines: Sequence[str]) -> Findings:
         last_frame = max((i for i, line in enumerate(body) if line.startswith("  File ")), default=0)
         said = next((body[i:] for i in range(last_frame, len(body)) if body[i][:1].strip()), [])
         test = _unittest_id(title)
-        failures.setdefault(test, Failure(test, "", 0, message_of(said), places("\n".join(body))))
+        is_suite = "._FailedTest" in title[2] or title[1].startswith(("setUp", "tearDown"))
+        failures.setdefault(test, Failure(test, "", 0, message_of(said), places("\n".join(body)), is_suite=is_suite))
         if findings.outcomes:
             findings.outcomes[test] = "failed"
     findings.failures = list(failures.values())
