@@ -37,10 +37,8 @@ class Skill:
         return self.path.parent
 
     def prompt(self, request: str) -> str:
-        """The message that `/name request` sends."""
-        body = self.body.replace("$ARGUMENTS", request)
-        task = f"\n\n{request}" if request and "$ARGUMENTS" not in self.body else ""
-        return f"Follow the skill {self.name}. Its files are in {self.folder}.\n\n{body}{task}"
+        """What `/name request` tells the model."""
+        return f"Follow this skill. Its files are in {self.folder}.\n\n{self.body.replace('$ARGUMENTS', request)}"
 
 
 def find_skills(root: Path, warn: Warn = lambda _: None) -> list[Skill]:

@@ -1,0 +1,41 @@
+"""`assay` with no command. The prompt appears first, and everything else loads behind it."""
+
+import asyncio
+import os
+import sys
+from argparse import Namespace
+from importlib import import_module
+
+from assay.cli.chat.terminal import Terminal
+from assay.core.threads import in_thread
+from assay.errors import UsageError
+from assay.project.settings import Settings
+
+
+def main(args: Namespace, settings: Settings) -> int:
+    if args.json or args.events:
+        raise UsageError("The chat does not write JSON. Use: assay run --json TASK")
+    return asyncio.run(_chat(args, settings))
+
+
+async def _chat(args: Namespace, settings: Settings) -> int:
+    terminal = _terminal(args, settings)
+
+    async def work() -> int:
+        await in_thread(import_module, "assay.cli.chat.session")
+        from assay.cli.chat.session import Session
+
+        return await Session(terminal, settings).run(args)
+
+    return await terminal.run(work)
+
+
+def _terminal(args: Namespace, settings: Settings) -> Terminal:
+    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
+        from assay.cli.chat.recall import Recall
+        from assay.cli.chat.screen import Screen
+
+        return Screen(Recall(args.root), settings.vi_mode)
+    from assay.cli.chat.lines import Lines
+
+    return Lines()

@@ -1,0 +1,130 @@
+"""Commands on the conversation."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from assay.cli.chat.chat import Chat
+from assay.cli.chat.checklist import checklist_rows
+from assay.cli.chat.mentions import as_typed
+from assay.cli.chat.view import ChatView
+from assay.cli.text import count, one_line
+from assay.core.events import TextDelta
+from assay.core.messages import AssistantMessage, Message, ToolResult, UserMessage
+from assay.errors import UsageError
+from assay.history.store import Saved, Store
+from assay.history.tokens import estimate_tokens, message_tokens, text_tokens
+from assay.project.skills import skills_prompt
+from assay.tools.workflow import checklist_of
+
+MAX_OFFERED = 9
+MAX_REPLAYED = 30
+
+
+async def clear(chat: Chat, _: str) -> None:
+    chat.coder.switch(None)
+    _follow(chat)
+    chat.printer.note("This is a fresh conversation. /resume goes back to the last.")
+
+
+async def fork(chat: Chat, _: str) -> None:
+    original = chat.coder.session
+    chat.coder.fork()
+    chat.printer.note(f"This is now {chat.coder.session}, a copy. The original stays: /resume {original}")
+
+
+async def resume(chat: Chat, wanted: str) -> None:
+    coder = chat.coder
+    found = (
+        Store(coder.root).find(wanted).stem if wanted else await pick_conversation(chat.view, coder.root, coder.session)
+    )
+    coder.switch(found)
+    show_conversation(chat)
+
+
+async def compact(chat: Chat, focus: str) -> None:
+    await chat.coder.acompact(focus)
+
+
+async def show(chat: Chat, back: str) -> None:
+    if back and not (back.isdecimal() and len(back) < 9 and int(back)):
+        raise UsageError("Give a number: /show 2 shows the tool call before the last.")
+    chat.view.transcript.expand(int(back or 1))
+
+
+async def context(chat: Chat, _: str) -> None:
+    coder, window = chat.coder, chat.view.status_line.window
+    request = coder.agent.new_turn().request()
+    instructions, skills = text_tokens(coder.instructions), text_tokens(skills_prompt(coder.skills))
+    shares = Counter(
+        {
+            "system prompt": text_tokens(request.system) - instructions - skills,
+            "instructions": instructions,
+            "skills": skills,
+            f"{count(len(request.tools), 'tool')}": estimate_tokens(replace(request, system="", messages=())),
+        }
+    )
+    for message in request.messages:
+        shares[_source_of(message)] += message_tokens(message)
+    total = shares.total()
+    rows = [
+        (name, f"{size:,}", f"{size / total:.0%}", ("━" * round(20 * size / total), "accent"))
+        for name, size in shares.most_common()
+        if size
+    ]
+    chat.printer.columns(rows, right=(1, 2))
+    chat.printer.note(
+        f"About {total:,} tokens" + (f" of {window:,}" if window else "") + ", estimated from their length."
+    )
+
+
+async def pick_conversation(view: ChatView, root: Path, current: str = "") -> str:
+    store = Store(root)
+    recent = islice((saved for saved in store.recent() if saved.id != current), MAX_OFFERED)
+    room = max(10, view.printer.width - 28)
+    options = {_described(saved, room): saved.id for saved in recent}
+    if not options:
+        raise UsageError("This project has no earlier conversation to resume.")
+    answer = await view.questions.pick("Saved conversations", list(options), "A number, or an id (Enter for 1):", "1")
+    if answer is None:
+        raise UsageError("Name the conversation by its id. List them with: assay sessions")
+    return options.get(answer) or store.find(answer).stem
+
+
+def show_conversation(chat: Chat) -> None:
+    """Print the end of a conversation that has just been opened."""
+    transcript, messages = chat.view.transcript, chat.coder.conversation.messages
+    _follow(chat)
+    if len(messages) > MAX_REPLAYED:
+        transcript.note(f"… {count(len(messages) - MAX_REPLAYED, 'earlier message')}")
+    for message in messages[-MAX_REPLAYED:]:
+        if isinstance(message, UserMessage) and not message.from_assay:
+            transcript.echo(as_typed(message.text))
+        elif isinstance(message, AssistantMessage):
+            if message.text:
+                transcript(TextDelta(f"{message.text}\n"))
+            for call in message.calls:
+                transcript.note(one_line(f"· {call.title}", chat.printer.width))
+    transcript.note(f"Resumed {chat.coder.session}.")
+    for row in checklist_rows(chat.view.checklist):
+        chat.printer.prose(row)
+
+
+def _described(saved: Saved, room: int) -> str:
+    when = time.strftime("%b %d %H:%M", time.localtime(saved.updated))
+    return f"{saved.id[:6]}  {when}  {one_line(saved.title.partition('<attached ')[0], room)}"
+
+
+def _follow(chat: Chat) -> None:
+    chat.view.checklist = checklist_of(chat.coder.conversation)
+    chat.view.status_line.estimate()
+
+
+def _source_of(message: Message) -> str:
+    if isinstance(message, ToolResult):
+        return f"results of {message.name}"
+    if isinstance(message, AssistantMessage):
+        return "the model's replies"
+    return "summaries and notes" if message.from_assay else "your messages"

@@ -1,0 +1,91 @@
+"""What a line of input means: a /command, a phase, a skill, a !command or a message."""
+
+import difflib
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from assay.cli.chat import turns
+from assay.cli.chat.chat import Chat
+from assay.cli.chat.commands import commit, conversation, project, setup
+from assay.cli.chat.mentions import attached
+from assay.cli.chat.phases import Phase
+from assay.errors import UsageError
+from assay.project.skills import Skill
+
+# A path such as /etc/hosts starts a message, not a command.
+_COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class Command(NamedTuple):
+    run: Callable[[Chat, str], Awaitable[None]]
+    about: str
+
+
+BUILT_IN = {
+    "help": Command(setup.help_, "List the commands and keys"),
+    "model": Command(setup.model, "Show the model, or go on with PROVIDER:NAME"),
+    "clear": Command(conversation.clear, "Start a fresh conversation"),
+    "compact": Command(conversation.compact, "Summarise the conversation; say what to keep"),
+    "context": Command(conversation.context, "Show where the tokens go"),
+    "check": Command(project.check, "Run the project's checks"),
+    "diff": Command(project.diff, "Show the last turn's changes"),
+    "undo": Command(project.undo, "Take back the last turn, files and conversation"),
+    "redo": Command(project.redo, "Restore what /undo took back"),
+    "resume": Command(conversation.resume, "Go on with a saved conversation"),
+    "fork": Command(conversation.fork, "Go on in a copy of this conversation"),
+    "show": Command(conversation.show, "Show a tool call in full: the last, or N back"),
+    "tools": Command(setup.tools, "List the model's tools"),
+    "permissions": Command(setup.permissions, "Show the rules, or: allow RULE, deny RULE, mode MODE"),
+    "init": Command(project.init, "Draft an AGENTS.md"),
+    "commit": Command(commit.commit, "Show a message and the files, then commit"),
+    "exit": Command(setup.exit_, "Leave"),
+}
+_ALIASES = {"quit": "exit", "new": "clear"}
+
+
+def is_command(text: str) -> bool:
+    return text.startswith("!") or bool(_COMMAND.fullmatch(text))
+
+
+class Commands:
+    """No phase or skill can take a built-in name, so a cloned project cannot redefine /undo."""
+
+    def __init__(self, phases: Mapping[str, Phase], skills: Sequence[Skill], warn: Callable[[str], None]) -> None:
+        self._commands = dict(BUILT_IN)
+        added = [(name, Command(partial(_phase, name, phase), phase.description)) for name, phase in phases.items()]
+        added += [(skill.name.lower(), Command(partial(_skill, skill), skill.description)) for skill in skills]
+        for name, command in added:
+            if self._commands.setdefault(name, command) is not command:
+                warn(f"/{name} is taken, so a phase or skill of that name has no command. Rename it.")
+
+    def descriptions(self) -> dict[str, str]:
+        return {name: command.about for name, command in self._commands.items()}
+
+    async def run(self, chat: Chat, text: str) -> None:
+        if text.startswith("!"):
+            await turns.run_command(chat, text[1:].strip())
+        elif typed := _COMMAND.fullmatch(text):
+            await self._find(typed[1].lower()).run(chat, typed[2] or "")
+        else:
+            await turns.take_turn(chat, text)
+
+    def _find(self, name: str) -> Command:
+        if command := self._commands.get(name) or self._commands.get(_ALIASES.get(name, "")):
+            return command
+        near = difflib.get_close_matches(name, self._commands, n=1)
+        step = f"Did you mean /{near[0]}?" if near else "/help lists them. To send it as a message, start with a space."
+        raise UsageError(f"There is no command /{name}. {step}")
+
+
+async def _phase(name: str, phase: Phase, chat: Chat, request: str) -> None:
+    text = f"/{name} {request}".strip() + attached("instructions for this turn", phase.message(request))
+    # A read-only turn cannot run `git diff` for itself.
+    if name == "review" and (changes := await project.changes_to_review(chat)):
+        text += attached("changes", changes)
+    await turns.take_turn(chat, text, phase.read_only)
+
+
+async def _skill(skill: Skill, chat: Chat, request: str) -> None:
+    await turns.take_turn(chat, f"/{skill.name} {request}".strip() + attached("skill", skill.prompt(request)))

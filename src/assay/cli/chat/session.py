@@ -1,0 +1,177 @@
+"""The chat's main loop. One job runs at a time; what is typed meanwhile answers it, steers it, stops it or waits."""
+
+import asyncio
+import logging
+import signal
+import time
+from argparse import Namespace
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from assay.cli.chat import turns
+from assay.cli.chat.activity import TICK_SECONDS
+from assay.cli.chat.chat import Chat
+from assay.cli.chat.commands.table import Commands, is_command
+from assay.cli.chat.opening import open_session
+from assay.cli.chat.printer import Printer
+from assay.cli.chat.terminal import Input, Terminal
+from assay.cli.chat.view import ChatView
+from assay.errors import AssayError
+from assay.project.settings import Settings
+
+LONG_JOB_SECONDS = 10
+
+log = logging.getLogger("assay.chat")
+
+
+class Session:
+    _chat: Chat
+    _commands: Commands
+
+    def __init__(self, terminal: Terminal, settings: Settings) -> None:
+        self._terminal = terminal
+        self._settings = settings
+        self._view = terminal.view = ChatView(Printer(terminal, settings.theme), settings.bell)
+        self._job: asyncio.Task[None] | None = None
+        self._steers: list[asyncio.Task[None]] = []
+        self._wake = asyncio.Event()
+        self._leaving = self._asked_to_leave = False
+        self._exit_code = 0
+
+    async def run(self, args: Namespace) -> int:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_input, Input("quit"))
+        listening = asyncio.create_task(self._listen())
+        try:
+            with suppress(asyncio.CancelledError):
+                await self._work("Starting", self._open(args))
+            if not hasattr(self, "_chat"):
+                return 130
+            try:
+                await self._serve()
+            finally:
+                await self._close()
+        finally:
+            listening.cancel()
+        return self._exit_code
+
+    async def _open(self, args: Namespace) -> None:
+        self._chat, self._commands = await open_session(args, self._settings, self._view)
+
+    async def _serve(self) -> None:
+        while self._view.queued or not self._leaving:
+            if self._view.queued:
+                await self._handle(self._view.queued.pop(0))
+            else:
+                self._wake.clear()
+                await self._wake.wait()
+
+    async def _close(self) -> None:
+        coder = self._chat.coder
+        if coder.conversation.messages and self._terminal.attended:
+            self._view.transcript.note(f"To come back: assay resume {coder.session}")
+        await coder.aclose()
+
+    async def _handle(self, text: str) -> None:
+        view, started, stopped = self._view, time.monotonic(), True
+        view.transcript.echo(text)
+        try:
+            await self._work("Working", self._commands.run(self._chat, text))
+            stopped = False
+        except asyncio.CancelledError:
+            view.transcript.note("Stopped.", "warning")
+            self._failed(130)
+        except Exception as error:
+            self._show_error(error)
+        self._take_back_unsent(to_input=stopped and self._terminal.redraws)
+        view.printer.gap()
+        if time.monotonic() - started > LONG_JOB_SECONDS:
+            view.ring()
+
+    async def _work(self, label: str, work: Coroutine[Any, Any, None]) -> None:
+        self._job = job = asyncio.create_task(work)
+        self._view.activity.begin(label)
+        try:
+            while not job.done():
+                self._terminal.refresh()
+                await asyncio.wait([job], timeout=TICK_SECONDS)
+            job.result()
+        finally:
+            self._job = None
+            self._view.transcript.flush()
+            self._view.activity.end()
+            self._terminal.refresh()
+
+    def _take_back_unsent(self, to_input: bool) -> None:
+        """Steering that came too late is the next message. After a stop, nothing is sent without a fresh Enter."""
+        view = self._view
+        while self._steers:
+            self._steers.pop().cancel()
+        self._chat.coder.conversation.inbox.clear()
+        view.queued[:0], view.steering = view.steering, []
+        if to_input and view.queued:
+            self._terminal.offer("\n".join(view.queued))
+            view.queued.clear()
+
+    async def _listen(self) -> None:
+        while True:
+            self._on_input(await self._terminal.inputs.get())
+            self._terminal.refresh()
+
+    def _on_input(self, given: Input) -> None:
+        view, asked_to_leave, self._asked_to_leave = self._view, self._asked_to_leave, False
+        if given.kind == "expand":
+            view.transcript.expand()
+        elif given.kind == "stop" and self._job:
+            self._cancel()
+        elif given.kind == "stop" and not asked_to_leave:
+            self._asked_to_leave = True
+            view.printer.note("Press Ctrl-C again, or Ctrl-D, to leave.")
+        elif given.kind == "finish" or (given.kind == "quit" and self._only_starting):
+            self._leaving = True
+        elif given.kind in ("stop", "quit"):
+            self._leaving = True
+            view.queued.clear()
+            view.steering.clear()
+            self._cancel()
+        elif not (given.kind == "send" and view.questions.take(given.text)) and given.text.strip():
+            self._on_message(given.text.strip("\n").rstrip(), may_steer=given.kind == "send")
+        self._wake.set()
+
+    @property
+    def _only_starting(self) -> bool:
+        return not hasattr(self, "_chat") and not self._view.asking
+
+    def _on_message(self, text: str, may_steer: bool) -> None:
+        if may_steer and self._view.steerable and not is_command(text):
+            self._view.steering.append(text)
+            self._steers.append(asyncio.create_task(self._steer(text, self._steers[-1:])))
+        else:
+            self._view.queued.append(text)
+
+    async def _steer(self, text: str, earlier: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*earlier)
+        try:
+            await turns.steer(self._chat, text)
+        except Exception as error:
+            self._view.steering.remove(text)
+            self._show_error(error)
+
+    def _cancel(self) -> None:
+        # A second cancellation would cut short the tidying up after the first.
+        if self._job and not self._job.cancelling():
+            self._job.cancel()
+            self._view.activity.begin("Stopping")
+
+    def _show_error(self, error: Exception) -> None:
+        log.debug("a job failed", exc_info=error)
+        expected = isinstance(error, AssayError | OSError)
+        self._view.transcript.note(
+            str(error) if expected else f"Internal error: {error!r}. -vv logs it in full.", "bad"
+        )
+        self._failed(error.exit_code if isinstance(error, AssayError) else 1)
+
+    def _failed(self, exit_code: int) -> None:
+        """A script is told by the exit status. A person has already seen it."""
+        self._exit_code = 0 if self._terminal.attended else exit_code

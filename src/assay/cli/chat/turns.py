@@ -1,0 +1,76 @@
+"""The two things that add to the conversation: a message to the model, and a !command."""
+
+from dataclasses import replace
+
+from assay.cli.chat.chat import Chat
+from assay.cli.chat.checklist import checklist_rows
+from assay.cli.chat.mentions import attached, compose
+from assay.cli.chat.receipt import show_verdict
+from assay.coder.report import Report
+from assay.core.dispatch import run_call
+from assay.core.events import Event, Finished
+from assay.core.messages import ToolCall, new_call_id
+from assay.errors import UsageError
+from assay.tools.bash import MAX_SECONDS
+
+_STOPS = {
+    "max_steps": "Stopped at the step limit. Say “go on” to continue.",
+    "gave_up": "The model gave up.",
+    "stuck": "Stopped, because the model kept repeating itself.",
+    "budget": "Stopped at the limit of time or tokens.",
+}
+
+
+async def take_turn(chat: Chat, text: str, read_only: bool = False) -> None:
+    coder, view = chat.coder, chat.view
+    checklist = view.checklist
+
+    def conclude(event: Event) -> None:
+        if isinstance(event, Finished) and isinstance(report := event.result, Report):
+            if view.checklist != checklist:
+                chat.printer.gap()
+                for row in checklist_rows(view.checklist):
+                    chat.printer.prose(row)
+            _show_ending(chat, report)
+
+    view.status_line.window = (await coder.agent.model.profile(view)).window
+    message = await compose(text, coder.root, coder.agent.new_turn())
+    view.steerable = True
+    try:
+        with coder.conversation.listening(conclude):
+            await coder.arun(message.text, message.attachments, read_only)
+    finally:
+        view.steerable = False
+
+
+async def steer(chat: Chat, text: str) -> None:
+    message = await compose(text, chat.coder.root, chat.coder.agent.new_turn())
+    chat.coder.steer(message.text, message.attachments)
+
+
+async def run_command(chat: Chat, command: str) -> None:
+    """It runs like the model's own, in the sandbox and recorded for undo. The model sees its output next turn."""
+    if not command:
+        raise UsageError("Write a command after the !, as in: !git status")
+    coder, typed = chat.coder, f"!{command}"
+    call = ToolCall(new_call_id(), "bash", {"command": command, "timeout": MAX_SECONDS})
+    turn = coder.agent.new_turn()
+    turn.hooks = [coder.redactor, coder.policy, coder.recorder]
+    turn.profile = replace(turn.profile, window=chat.view.status_line.window or turn.profile.window)
+    chat.view.approvals.own_call = chat.view.transcript.shown_in_full = call.id
+    mark, output = coder.timeline.mark(typed), "It was interrupted."
+    coder.recorder.begin_turn(typed, coder.session)
+    try:
+        output = (await run_call(turn, call)).text
+    finally:
+        coder.add(typed + attached("the output of this command, which the user ran", output))
+        coder.timeline.record(mark, coder.recorder.end_turn())
+
+
+def _show_ending(chat: Chat, report: Report) -> None:
+    if report.stop in _STOPS:
+        chat.view.transcript.note(_STOPS[report.stop], "warning")
+    if report.changed or report.verdict == "failed":
+        show_verdict(chat.printer, report.judgement)
+    if report.kept:
+        chat.printer.note(f"Kept {report.kept}")

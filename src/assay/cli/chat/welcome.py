@@ -1,0 +1,123 @@
+"""What may have to be asked before a chat can start: trust in the project's settings, and which model to use."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from assay.cli.chat.printer import Printer
+from assay.cli.chat.questions import Questions
+from assay.core.threads import in_thread
+from assay.errors import UsageError, missing_extra
+from assay.models.keys import KEYRING_SERVICE, SERVICES, find_key
+from assay.models.providers import DEFAULT_MODELS, choose_model, open_model, split_spec
+from assay.places import private_dir, state_dir
+from assay.project import trust
+from assay.project.settings import Settings, load_settings, user_file
+from assay.workspace.text import read_text
+
+_BUILT_IN = "local: free and private, but slow and weak. Downloads 2 to 4 GB once"
+_OPTIONS = {
+    _BUILT_IN: "local",
+    **{f"{provider}: needs an API key": f"{provider}:{name}" for provider, name in DEFAULT_MODELS.items()},
+}
+
+
+class Welcome:
+    def __init__(self, printer: Printer, questions: Questions) -> None:
+        self._printer = printer
+        self._questions = questions
+
+    async def with_trust(self, root: Path, settings: Settings, flags: dict[str, Any]) -> Settings:
+        if not settings.untrusted:
+            return settings
+
+        def show() -> None:
+            self._printer.note(
+                "This project's settings can start programs, loosen the sandbox or send your code elsewhere:", "heading"
+            )
+            for line in trust.describe(settings.untrusted):
+                self._printer.line(line)
+
+        if await self._questions.confirm("Trust them?", show):
+            trust.grant_trust(root, settings.untrusted)
+            return load_settings(root, **flags)
+        self._printer.note("Going on without them. To change your mind: assay trust")
+        return replace(settings, untrusted={})
+
+    async def with_model(self, settings: Settings) -> tuple[Settings, str]:
+        """Settings that name a model, and why that one, unless the user named it."""
+        if settings.model:
+            return settings, ""
+        model, why = await in_thread(choose_model)
+        # Saving `local` as a setting would hide a key or an Ollama that turns up later.
+        settled = state_dir() / "chose-local"
+        if model != "local" or settled.exists() or not self._printer.terminal.attended:
+            return replace(settings, model=model), why
+        while True:
+            answer = await self._questions.pick(
+                "Welcome. Assay found no API key and no running Ollama. Choose a model:",
+                list(_OPTIONS),
+                "A number, or PROVIDER:NAME (Enter for 1):",
+                default="1",
+            )
+            try:
+                chosen = await self._set_up(_OPTIONS.get(answer or _BUILT_IN, answer or ""), settings)
+            except UsageError as error:
+                self._printer.note(str(error), "bad")
+                continue
+            if chosen.model == "local":
+                with suppress(OSError):
+                    private_dir(settled.parent)
+                    settled.touch()
+            return chosen, ""
+
+    async def _set_up(self, model: str, settings: Settings) -> Settings:
+        provider, lasts = split_spec(model)[0], True
+        if provider == "local" and not find_spec("xllamacpp"):
+            raise missing_extra("The built-in engine", "local")
+        if provider in DEFAULT_MODELS and not find_key(SERVICES[provider]):
+            lasts = await self._ask_for_key(provider)
+        if provider == "compatible" and not settings.base_url:
+            url = await self._questions.ask("The server's URL, such as http://localhost:8080/v1:", (), takes_text=True)
+            settings = replace(settings, base_url=url)
+        await open_model(model, base_url=settings.base_url).aclose()
+        if lasts and model != "local":
+            self._save({"model": model, "base_url": settings.base_url if provider == "compatible" else None})
+        return replace(settings, model=model)
+
+    async def _ask_for_key(self, provider: str) -> bool:
+        """Whether the key will still be there next time."""
+        variable = SERVICES[provider].key_variables[-1 if provider == "gemini" else 0]
+        key = await self._questions.ask(f"Paste your {provider} API key:", (), takes_text=True, secret=True) or ""
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError("That holds a line break or a character that no key has. Copy it again.")
+        os.environ[variable] = key
+        try:
+            import keyring
+
+            await in_thread(keyring.set_password, KEYRING_SERVICE, provider, key)
+        except Exception:  # Not installed, locked, or with no backend: each backend fails in its own way.
+            self._printer.note(f"The key lasts until you leave. To keep it, export {variable} in your shell's profile.")
+            return False
+        self._printer.note("The key is saved in your system's keyring.")
+        return True
+
+    def _save(self, values: dict[str, str | None]) -> None:
+        import tomllib
+
+        path = user_file()
+        # At the top of the file, a key cannot fall inside one of its tables.
+        added = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items() if value)
+        try:
+            text = added + (read_text(path) if path.exists() else "")
+            tomllib.loads(text)
+            private_dir(path.parent)
+            path.write_text(text, encoding="utf-8")
+        except (OSError, tomllib.TOMLDecodeError) as error:
+            self._printer.note(f"The choice could not be saved in {path}: {error}", "warning")
+        else:
+            self._printer.note(f"Saved in {path}.")

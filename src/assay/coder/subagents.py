@@ -1,0 +1,144 @@
+"""The `agent` tool: a bounded turn on a fresh history, behind the same guards as its parent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from assay.core.conversation import Conversation
+from assay.core.events import Event, FileChanged, Notice, Progress, Result, ToolFinished, ToolStarted
+from assay.core.loop import loop, run_turn
+from assay.core.messages import JsonObject, UserMessage
+from assay.core.model import Model
+from assay.core.tools import Effect, Output, Registry, Tool, tool
+from assay.core.turn import Call, Hook, Proceed, Turn, current_call
+from assay.errors import ToolError
+from assay.history.compaction import Compactor
+
+if TYPE_CHECKING:
+    from assay.coder.coder import Coder
+
+Mode = Literal["work", "inspect"]
+
+# What speaks to the user or for the whole turn stays with the parent, and so does `agent`: there is no nesting.
+_PARENT_ONLY = ("agent", "workflow", "ask_user", "give_up")
+_ROLE = (
+    "You are a subagent with one task. Nobody can answer questions. "
+    "Only your last message is passed on, so make it a complete, short report with paths and line numbers."
+)
+_INSPECT_ROLE = "You can only read: change nothing."
+
+
+@dataclass(frozen=True)
+class SubagentEvent(Event):
+    """A tool call began or ended inside the subagent that `call_id` started."""
+
+    call_id: str
+    event: ToolStarted | ToolFinished
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`count` is for one turn of the parent; the others are for one subagent."""
+
+    count: int = 8
+    steps: int = 20
+    seconds: float = 600
+    tokens: int = 500_000
+
+
+class ReadsOnly(Hook):
+    async def around_call(self, call: Call, proceed: Proceed) -> Output:
+        if call.effect != "read":
+            return Output.error("an inspect subagent cannot change anything. Report what should change instead.")
+        return await proceed(call)
+
+
+class Subagents(Hook):
+    """Offers `tool`. As a hook it only closes the subagents' own model."""
+
+    def __init__(self, coder: "Coder", limits: Limits, open_model: Callable[[], Model] | None = None) -> None:
+        self._coder = coder
+        self._limits = limits
+        self._open_model = open_model
+        self._model: Model | None = None
+        self._counted_turn: Turn | None = None
+        self._started = 0
+        self.tool: Tool = tool(self._agent, name="agent", effect=_effect)
+
+    async def aclose(self) -> None:
+        if self._model:
+            await self._model.aclose()
+
+    async def _agent(self, prompt: str, mode: Mode = "work") -> Output:
+        """Hand a task to a subagent that sees only the prompt, and get its report.
+
+        Args:
+            mode: inspect only reads, and several in one reply run together. work may change files.
+        """
+        call = current_call()
+        if call is None or not prompt.strip():
+            raise ToolError("a subagent needs a prompt that states its whole task.")
+        self._count(call.turn)
+        turn = self._new_turn(call, prompt, mode)
+        try:
+            return _report(await run_turn(turn, loop), self._limits)
+        finally:
+            call.turn.spend(turn.usage)
+
+    def _count(self, parent: Turn) -> None:
+        self._started = self._started + 1 if parent is self._counted_turn else 1
+        self._counted_turn = parent
+        if self._started > self._limits.count:
+            raise ToolError(f"a turn may start at most {self._limits.count} subagents. Do the rest yourself.")
+
+    def _new_turn(self, call: Call, prompt: str, mode: Mode) -> Turn:
+        parent, limits, inspects = call.turn, self._limits, mode == "inspect"
+        if self._model is None and self._open_model:
+            self._model = self._open_model()
+        conversation = Conversation([UserMessage(prompt)])
+        conversation.listeners.append(lambda event: _pass_on(event, call))
+        tools = [t for t in parent.tools if t.name not in _PARENT_ONLY and (not inspects or _may_read(t))]
+        tokens = limits.tokens
+        if parent.max_tokens is not None:
+            tokens = min(tokens, parent.max_tokens - parent.usage.input - parent.usage.output)
+        return Turn(
+            conversation,
+            self._model or parent.model,
+            Registry(tools),
+            system=f"{parent.system}\n\n{_ROLE} {_INSPECT_ROLE if inspects else ''}".strip(),
+            hooks=[*([ReadsOnly()] if inspects else []), *self._coder.guards, Compactor()],
+            max_steps=limits.steps,
+            max_tokens=tokens,
+            timeout=limits.seconds,
+        )
+
+
+def _effect(arguments: JsonObject) -> Effect:
+    return "read" if arguments.get("mode") == "inspect" else "execute"
+
+
+def _may_read(candidate: Tool) -> bool:
+    return candidate.effect == "read" or callable(candidate.effect)
+
+
+def _pass_on(event: Event, call: Call) -> None:
+    """The subagent's history and words stay its own: in the parent's stream they would be saved as the parent's."""
+    if isinstance(event, ToolStarted | ToolFinished):
+        call.emit(SubagentEvent(call.id, event))
+    elif isinstance(event, FileChanged):
+        call.emit(FileChanged(call.id, event.path, event.diff))
+    elif isinstance(event, Notice | Progress):
+        call.emit(event)
+
+
+def _report(result: Result, limits: Limits) -> Output:
+    steps = f"{result.steps} step{'' if result.steps == 1 else 's'}"
+    if result.stop == "finished":
+        return Output(result.text or "The subagent finished without a report.", summary=steps)
+    why = {
+        "max_steps": f"reached its limit of {limits.steps} steps",
+        "budget": f"ran out of time or tokens ({limits.seconds:g} s, {limits.tokens:,} tokens)",
+        "stuck": "kept repeating itself",
+    }.get(result.stop, "gave up")
+    said = f"\nIt last said:\n{result.text}" if result.text else ""
+    return Output.error(f"the subagent {why}. Give it a smaller task, or go on yourself.{said}")
