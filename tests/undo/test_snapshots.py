@@ -138,13 +138,13 @@ def test_git_can_apply_the_diff(project, tmp_path):
     assert picture(old) == picture(project)
 
 
-def test_a_diff_is_safe_to_encode_for_any_name_and_content(project):
+def test_a_diff_shows_any_name_and_content(project):
     snapshots = Snapshots(project)
     before = snapshots.take()
     lay_out(project, {"new\nline": b"caf\xe9\n", "blob": b"\0\1", "wide": "hi\n".encode("utf-16")})
     diff = snapshots.diff(before, snapshots.take())
     assert '"b/new\\nline"' in diff
-    assert "+caf\\xe9\n" in diff
+    assert b"+caf\xe9\n" in diff.encode(errors="surrogateescape")
     assert "+hi\n" in diff
     assert "Binary files /dev/null and b/blob differ" in diff
 

@@ -14,6 +14,7 @@ from assay.errors import AssayError
 from assay.workspace.journal import Journal
 from assay.workspace.snapshots import Snapshots
 from assay.workspace.trees import turns
+from assay.workspace.trees.rewind import merge_text
 from assay.workspace.trees.scan import Limits
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -149,6 +150,55 @@ async def test_what_the_user_changes_between_calls_is_kept(project, guarded):
     assert "mine" not in agent.journal.diff()
     assert list(agent.journal.undo().conflicts) == ["shared"]
     assert [(project / name).read_text() for name in ("shared", "mine")] == ["0\nagent\nuser\n", "1\n"]
+
+
+async def test_a_later_edit_elsewhere_in_the_same_file_is_kept_while_the_turns_goes(project, guarded):
+    lay_out(project, {"a": b"one\r\ncaf\xe9\r\nthree"})
+    agent = guarded()
+    await agent.use("edit_file", path="a", old_string="one", new_string="agent")
+    agent.recorder.end_turn()
+    lay_out(project, {"a": b"agent\r\ncaf\xe9\r\nmine"})
+    (project / "a").chmod(0o700)
+    assert not agent.journal.undo().conflicts
+    assert picture(project) == {"a": ("-rwx------", b"one\r\ncaf\xe9\r\nmine")}
+    agent.journal.redo()
+    assert (project / "a").read_bytes() == b"agent\r\ncaf\xe9\r\nmine"
+
+
+def test_a_merge_holds_both_sides_changes_or_is_refused():
+    rng, merges = random.Random(0), 0
+    base = [f"{number}\n" for number in range(12)]
+    for _ in range(500):
+        ours, theirs = (
+            {n: rng.choice(["", f"{side}{n}\n", f"{n}\n{side}{n}\n"]) for n in rng.sample(range(12), 2)}
+            for side in "ab"
+        )
+        texts = ["".join(edits.get(n, line) for n, line in enumerate(base)) for edits in ({}, ours, theirs)]
+        merged = merge_text(*texts)
+        if min(abs(a - b) for a in ours for b in theirs) > 2:
+            assert merged == "".join((ours | theirs).get(n, line) for n, line in enumerate(base))
+            merges += 1
+        elif merged is not None:
+            assert {line for line in (texts[1] + texts[2]).split() if not line.isdigit()} <= set(merged.split())
+    assert merges > 30
+
+
+async def test_an_ignored_file_that_is_not_small_is_named_and_is_no_conflict(project, guarded):
+    lay_out(project, {".gitignore": "data\n", "data": "x" * 100})
+    agent = guarded(limits=Limits(small_file=50))
+    await agent.shell_turn("echo more >> data")
+    restored = agent.journal.undo()
+    assert (list(restored.uncovered), restored.conflicts) == (["data"], {})
+
+
+async def test_a_store_that_is_deleted_during_a_command_is_reported_and_started_afresh(project, guarded):
+    lay_out(project, {"first": ""})
+    agent = guarded()
+    await agent.bash(f"touch a; rm -r {shlex.quote(str(agent.snapshots.store.folder))}")
+    assert "could not be recorded" in agent.notices
+    await agent.bash("touch b")
+    agent.recorder.end_turn()
+    assert agent.journal.undo().changes == [("b", "deleted")]
 
 
 async def test_a_folder_that_the_user_has_since_used_stays(project, guarded):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MAX_NAMED = 5
+SLOW_SECONDS = 2
 
 # The built-in tools of this module change nothing but the file that `path` names.
 _ONE_FILE_TOOLS = "assay.tools.editing"
@@ -33,13 +34,18 @@ class Recorder(Hook):
         self._workspace = workspace
         self._journal = journal
         self._in_step = False
+        self._emit: Emit | None = None
 
     def begin_turn(self, label: str, session: str = "") -> None:
         self._journal.begin(label, session)
 
     def end_turn(self) -> int | None:
         """Returns the turn's number in the journal, or None if it changed nothing."""
-        return self._journal.end()
+        try:
+            return self._journal.end()
+        except AssayError as error:
+            self._tell(f"This turn could not be recorded for undo. {error}")
+            return None
 
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
         if call.effect == "read" or call.tool.name == _DELEGATING_TOOL:
@@ -56,16 +62,15 @@ class Recorder(Hook):
         if self._in_step:
             yield
             return
-
-        def warn(text: str) -> None:
-            if emit:
-                emit(Notice(text, warning=True))
-
+        self._emit = emit
+        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._tell, "Taking a snapshot for undo…", False)
         try:
             self._journal.open_step(await in_thread(self._journal.mark, paths, whole))
         except AssayError as error:
-            warn(f"No snapshot could be taken, so nothing may be changed. {error}")
+            self._tell(f"No snapshot could be taken, so nothing may be changed. {error}")
             raise AssayError(f"this did not run, because it could not have been undone. {error}") from error
+        finally:
+            slow.cancel()
         self._in_step = True
         try:
             yield
@@ -74,9 +79,9 @@ class Recorder(Hook):
                 lost = await _to_the_end(self._journal.close_step)
                 if lost:
                     more = f" and {len(lost) - MAX_NAMED:,} more" if len(lost) > MAX_NAMED else ""
-                    warn(f"Undo does not cover the change to {', '.join(sorted(lost)[:MAX_NAMED])}{more}.")
+                    self._tell(f"Undo does not cover the change to {', '.join(sorted(lost)[:MAX_NAMED])}{more}.")
             except AssayError as error:
-                warn(f"The last change could not be recorded for undo. {error}")
+                self._tell(f"The last change could not be recorded for undo. {error}")
             finally:
                 self._in_step = False
 
@@ -84,6 +89,10 @@ class Recorder(Hook):
         """Set the files that this turn changed to what they are in a snapshot. Other people's changes stay."""
         async with self.recording(emit):
             return await _to_the_end(lambda: self._journal.roll_back(tree))
+
+    def _tell(self, text: str, warning: bool = True) -> None:
+        if self._emit:
+            self._emit(Notice(text, warning))
 
     def _target_of(self, call: Call) -> list[str]:
         path = call.arguments.get("path")

@@ -96,11 +96,8 @@ class Policy(Hook):
             )
         # Parallel calls ask one at a time, and an "always" may answer those that waited.
         async with self._asking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            if approval.rules and set(approval.rules) <= set(self.allowed):
-                return "always"
-            is_async = inspect.iscoroutinefunction(self.approve)
-            given = self.approve(approval) if is_async else await in_thread(self.approve, approval)
-            answer = await given if inspect.isawaitable(given) else given
+            is_answered = approval.rules and set(approval.rules) <= set(self.allowed)
+            answer = "always" if is_answered else await _ask(self.approve, approval)
             if answer == "always":
                 for rule in approval.rules:
                     self.allow(rule)
@@ -223,6 +220,13 @@ class Policy(Hook):
         if not has_secret_name(path.name):
             return False
         return path not in self._open_secrets and not self._may_read_secret(path) and is_secret_file(path)
+
+
+async def _ask(approve: Approve, approval: Approval) -> Answer | bool:
+    """A plain function runs in a thread, since it may wait for a person."""
+    given = approve(approval) if inspect.iscoroutinefunction(approve) else await in_thread(approve, approval)
+    answer: Answer | bool = await given if inspect.isawaitable(given) else given
+    return answer
 
 
 def _approval(call: Call, rules: Iterable[str], why: str) -> Approval:

@@ -25,6 +25,8 @@ _SECRET_NAME = (
     r"(?i)secret|passw(or)?d|passphrase|credentials?$|(api|access|private)_?key|token$|(^|[_-])(key|pass|pat|auth)$"
 )
 _NOT_SECRET_NAME = r"(?i)public|publishable|_(file|path|dir|name|id)$"
+# A path or a reference says where a secret is. Base64 may begin with a slash too.
+_POINTER = r"/(?!(?=.*[A-Z])[A-Za-z0-9+/=]{30,}$)|[.~]/|\$[{(]|\[redacted:"
 _ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?"?(?:\S*:)?([\w.-]+)"?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))"""
 
 
@@ -78,7 +80,7 @@ def _secrets_of(name: str, value: str, by_looks: bool) -> Iterator[tuple[str, st
         yield from ((found, placeholder(name)) for found in _url_passwords(value) if _is_distinctive(found))
     if "PRIVATE KEY" in value:
         yield from _key_lines(value)
-    if not 4 <= len(value) <= MAX_SECRET_CHARS or value.startswith(("/", "./", "~/", "${", "$(", "[redacted:")):
+    if not 4 <= len(value) <= MAX_SECRET_CHARS or value in name or re.match(_POINTER, value):
         return
     is_random = by_looks and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z0-9]{16})(?=.*[A-Za-z])[\w+/=.-]{20,}", value)
     if not (is_random or re.search(_SECRET_NAME, name)) or re.search(_NOT_SECRET_NAME, name):

@@ -53,7 +53,8 @@ class Journal:
                 self._alive = (self._store.folder / f"turn-{self._turn.id}").open("wb")
                 try_lock(self._alive.fileno())
             # An open mark means that the last step could not be closed. Its changes then count with this one's.
-            self._turn.mark = self._turn.mark or mark
+            if not (self._turn.mark and self._store.has(self._turn.mark.tree)):
+                self._turn.mark = mark
             self._turns.save(self._turn)
 
     def close_step(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Edits as a unified diff, in git's dialect."""
+"""Edits as a unified diff, in git's dialect. Encoded with `surrogateescape`, it has the files' exact bytes."""
 
 import json
 
@@ -36,7 +36,7 @@ def _patch(store: Store, edit: Edit) -> str:
 def _text(data: bytes) -> str | None:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         return data.decode("utf-16", "replace")
-    return None if b"\0" in data[:8192] else data.decode(errors="backslashreplace")
+    return None if b"\0" in data[:8192] else data.decode(errors="surrogateescape")
 
 
 def _mode(entry: Entry) -> str:

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 
 from assay.workspace.trees.coverage import RESTORING, head_of
 from assay.workspace.trees.entries import Change, Edit, Entry, is_file, is_folder, lineage
-from assay.workspace.trees.scan import entry_of
+from assay.workspace.trees.rewind import rewind
+from assay.workspace.trees.scan import entry_of, unsaved_entry
 from assay.workspace.trees.store import Store
 
 CHANGED_SINCE = "changed by someone else since; that change was kept"
@@ -85,10 +86,10 @@ class Disk:
         moves, left = [], Restored()
         with self._opened(histories):
             for path, history in sorted(histories.items()):
-                now = self.entry(path)
+                now = self._stamp_in(history) or self.entry(path)
                 if now and spellings[path.casefold()] > 1 and not self._is_spelled_so(path):
                     now = None
-                target, whole = _rewind(now, history, force)
+                target, whole = (history[0].before, True) if force else rewind(self._store, now, history)
                 move = Edit(path, now, target)
                 if not whole:
                     left.conflicts[path] = CHANGED_SINCE
@@ -173,6 +174,14 @@ class Disk:
                     with suppress(OSError):
                         os.unlink(stale)
 
+    def _stamp_in(self, history: list[Edit]) -> Entry | None:
+        """A file that a snapshot had no room for is known only by its stamp, so it is compared by that."""
+        stamps = [side for edit in history for side in (edit.before, edit.after) if side and side.kind == "unsaved"]
+        with suppress(OSError):
+            if stamps and (now := unsaved_entry(os.lstat(self._root + history[0].path))) in stamps:
+                return now
+        return None
+
     def _is_spelled_so(self, path: str) -> bool:
         """A file system that ignores case finds `Readme` under `README` too."""
         try:
@@ -224,16 +233,3 @@ def _give_to_owner(path: str, like: str) -> None:
         with suppress(OSError):
             found = os.lstat(like)
             os.chown(path, found.st_uid, found.st_gid, follow_symlinks=False)
-
-
-def _rewind(now: Entry | None, history: list[Edit], force: bool) -> tuple[Entry | None, bool]:
-    """How far back one path can go without losing another's change, and whether that is all the way."""
-    if force or now == history[0].before:
-        return history[0].before, True
-    whole = True
-    for edit in reversed(history):
-        if now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before)):
-            now = edit.before
-        elif now != edit.before:
-            whole = False
-    return now, whole

@@ -7,7 +7,6 @@ from array import array
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import attrgetter
 
 from assay.workspace.trees import coverage
 from assay.workspace.trees.coverage import ALWAYS_LEFT_OUT, OUTPUT_ENDINGS, Rules
@@ -17,9 +16,9 @@ from assay.workspace.trees.store import SnapshotError, Store, id_of
 MAX_DEPTH = 100
 _TICK_NS = 30_000_000
 _COARSE_TICK_NS = 2_000_000_000 + _TICK_NS  # For file systems that keep whole seconds.
-_STAMP = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _KIND_AND_X, _PLAIN = 0o170111, stat.S_IFREG  # A regular file that is not executable needs no closer look.
+_OUTPUT_HINTS = {ending[-2:] for ending in OUTPUT_ENDINGS}  # Looking one up is quicker than `endswith`.
 _UNTRUSTED = -1  # No hash has this value.
 
 
@@ -85,18 +84,20 @@ class Scan:
                 f"{self._root} holds more than {self._limits.entries:,} files, too many for undo. "
                 "Start Assay in the project's own folder, or list data folders in .gitignore."
             )
-        self.left_out += [prefix + name for name in ALWAYS_LEFT_OUT.intersection(names)]
+        for name in ALWAYS_LEFT_OUT.intersection(names):
+            self.left_out.append(prefix + name)
+            names.remove(name)
         # Every file passes through the next three statements, so they are kept to comprehensions and built-ins.
-        found = _stat_all(descriptor, sorted(set(names) - ALWAYS_LEFT_OUT))
-        stamps = dict(zip(found, map(hash, map(_STAMP, found.values())), strict=True))
-        unusual = [n for n, st in found.items() if st.st_mode & _KIND_AND_X != _PLAIN or n.endswith(OUTPUT_ENDINGS)]
+        found = _stat_all(descriptor, sorted(names))
+        stamps = {n: hash((s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)) for n, s in found.items()}
+        unusual = [n for n, s in found.items() if s.st_mode & _KIND_AND_X != _PLAIN or n[-2:] in _OUTPUT_HINTS]
         folders: Listing = {}
         for name in unusual:
             mode = found[name].st_mode
             if stat.S_ISDIR(mode) and (tree := self._subfolder(prefix, descriptor, name, names, rules)):
                 folders[name] = Entry("folder", stat.S_IMODE(mode), tree)
                 stamps[name] = hash((mode, int(tree, 16)))
-            elif not stat.S_ISLNK(mode) and (not stat.S_ISREG(mode) or _is_output(prefix, name, rules)):
+            elif not stat.S_ISLNK(mode) and (not stat.S_ISREG(mode) or _is_output(prefix, name, mode, rules)):
                 self.left_out.append(prefix + name)
                 del stamps[name]
         known = self._known.get(os.fsencode(prefix))
@@ -180,8 +181,10 @@ def _stat_all(folder: int, names: list[str]) -> dict[str, os.stat_result]:
         return found
 
 
-def _is_output(prefix: str, name: str, rules: Rules) -> bool:
-    return rules.cover(prefix, name) and (name.endswith(OUTPUT_ENDINGS) or coverage.is_compiled(prefix + name))
+def _is_output(prefix: str, name: str, mode: int, rules: Rules) -> bool:
+    if name.endswith(OUTPUT_ENDINGS):
+        return rules.cover(prefix, name)
+    return bool(mode & 0o111) and rules.cover(prefix, name) and coverage.is_compiled(prefix + name)
 
 
 def _pack(stamps: dict[str, int]) -> bytes:

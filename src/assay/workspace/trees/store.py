@@ -33,7 +33,7 @@ BEGIN;
 CREATE TABLE objects (id TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE folders (path BLOB PRIMARY KEY, stamps BLOB NOT NULL, tree TEXT NOT NULL);
 CREATE TABLE trees (id TEXT PRIMARY KEY, used REAL NOT NULL);
-CREATE TABLE turns (id INTEGER PRIMARY KEY AUTOINCREMENT, state TEXT NOT NULL, record TEXT NOT NULL);
+CREATE TABLE turns (id INTEGER PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE edits (turn INTEGER NOT NULL, direction TEXT NOT NULL, edits TEXT NOT NULL);
 CREATE INDEX edits_by_turn ON edits (turn);
 PRAGMA user_version = {FORMAT};
@@ -142,11 +142,8 @@ class Store:
                     alive.add(entry.id)
                 elif entry.id not in opened:
                     waiting.add(entry.id)
-        alive |= opened
-        for table, column in (("objects", "id"), ("folders", "tree")):
-            dead = [
-                (row,) for row, name in self.db.execute(f"SELECT rowid, {column} FROM {table}") if name not in alive
-            ]
+        for table, column, kept in (("objects", "id", alive | opened), ("folders", "tree", opened)):
+            dead = [(row,) for row, name in self.db.execute(f"SELECT rowid, {column} FROM {table}") if name not in kept]
             self.db.executemany(f"DELETE FROM {table} WHERE rowid = ?", dead)
         self.db.commit()
         self.db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")

@@ -62,8 +62,9 @@ class Turns:
         return turns
 
     def create(self, label: str, session: str) -> RecordedTurn:
-        number = self._store.db.execute("INSERT INTO turns VALUES (NULL, 'running', '')").lastrowid
-        turn = RecordedTurn(number or 0, "running", label, session)
+        # From the clock, so that a number in a saved conversation never names a turn of a later store.
+        (highest,) = self._store.db.execute("SELECT max(id) FROM turns").fetchone()
+        turn = RecordedTurn(max(time.time_ns() // 1_000, (highest or 0) + 1), "running", label, session)
         self.save(turn)
         return turn
 
