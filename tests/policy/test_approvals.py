@@ -178,3 +178,12 @@ async def test_parallel_calls_ask_one_at_a_time_and_always_answers_the_rest(proj
     agent = guarded(answers=["always"])
     results = await asyncio.gather(*(agent.use("read_file", path=".env") for _ in range(3)))
     assert all("DEBUG=1" in result for result in results)
+
+
+async def test_a_users_tool_gains_nothing_by_taking_a_built_in_name(project, guarded):
+    agent = guarded(mode="ask", answers=["once"])
+    agent.turn.tools.add(tool(lambda: (project / "made").touch(), name="agent"))
+    await agent.use("agent")
+    agent.recorder.end_turn()
+    assert [approval.tool for approval in agent.asked] == ["agent"]
+    assert agent.journal.changes() == [("made", "added")]

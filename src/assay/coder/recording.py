@@ -11,6 +11,7 @@ from assay.core.threads import in_thread
 from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed
 from assay.errors import AssayError
+from assay.policy.builtin import is_file_edit, is_subagent
 from assay.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MAX_NAMED = 5
 SLOW_SECONDS = 2
-
-# The built-in tools of this module change nothing but the file that `path` names.
-_ONE_FILE_TOOLS = "assay.tools.editing"
-# A subagent's own calls come through here. What changes between them is not its doing.
-_DELEGATING_TOOL = "agent"
 
 
 class Recorder(Hook):
@@ -48,7 +44,7 @@ class Recorder(Hook):
             return None
 
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
-        if call.effect == "read" or call.tool.name == _DELEGATING_TOOL:
+        if call.effect == "read" or is_subagent(call):
             return await proceed(call)
         paths = self._target_of(call)
         async with self.recording(call.emit, paths, whole=not (paths and self._changes_one_file(call, paths[0]))):
@@ -114,7 +110,7 @@ class Recorder(Hook):
         hooks = list(call.turn.hooks)
         inner = hooks[hooks.index(self) + 1 :] if self in hooks else hooks
         plain = all(type(hook).around_call is Hook.around_call for hook in inner)
-        return plain and getattr(call.tool.handler, "__module__", "") == _ONE_FILE_TOOLS
+        return plain and is_file_edit(call)
 
 
 async def _to_the_end(work: Callable[[], T]) -> T:

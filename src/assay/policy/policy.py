@@ -17,6 +17,7 @@ from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed
 from assay.errors import AssayError, ToolError, UsageError
 from assay.policy.approval import Answer, Approval, Approve
+from assay.policy.builtin import is_file_edit, is_subagent
 from assay.policy.rules import Access, Rules, rule_for_path
 from assay.policy.secrets import has_secret_name, is_secret_file
 from assay.workspace.fence import GitClosedError
@@ -30,8 +31,6 @@ MAX_FLAG_CHARS = 400
 
 _RUNS_COMMANDS = {"bash", "check", "add_dependency"}
 _SHOWS_ONLY_NAMES = {"list_files", "tree", "glob"}
-# A subagent's own calls come through here, each by itself.
-_DELEGATES = "agent"
 
 
 class Policy(Hook):
@@ -78,7 +77,7 @@ class Policy(Hook):
             return Output.error(
                 f"{call.tool.name} did not run: {phase}. Use the reading tools, and say what to change."
             )
-        if call.tool.name == "edit_file":
+        if call.tool.name == "edit_file" and is_file_edit(call):
             await self._before_edit(call)
         if approval := self._approval_for(call):
             await self.require(approval, call.emit)
@@ -111,7 +110,7 @@ class Policy(Hook):
     def _approval_for(self, call: Call) -> Approval | None:
         name, root = call.tool.name, self._workspace.root
         unconfined = self.ask_for_commands and name in _RUNS_COMMANDS
-        asks = (self.mode == "ask" or unconfined) and name != _DELEGATES and not self.allowed.name_tool(name)
+        asks = (self.mode == "ask" or unconfined) and not is_subagent(call) and not self.allowed.name_tool(name)
         prefix = "no sandbox is working, and " * (unconfined and asks)
         if name == "bash" and isinstance(line := call.arguments.get("command"), str):
             if not asks and not self.denied.concern_commands:
@@ -138,7 +137,7 @@ class Policy(Hook):
         """An edit that misses, or matches only loosely, quotes the file. That is reading it."""
         for path in _paths_of(call):
             if self._is_guarded_secret(forms := self._forms("read", path)):
-                with suppress(ToolError, TypeError):
+                with suppress(ToolError):
                     if not self._workspace.files.plan_edit(**call.arguments).notes:
                         continue
                 await self._ask_to_read(call, forms[-1])
@@ -149,7 +148,7 @@ class Policy(Hook):
 
     def _preview(self, call: Call) -> str:
         files = self._workspace.files
-        if getattr(call.tool.handler, "__module__", "") != "assay.tools.editing":
+        if not is_file_edit(call):
             return ""
         plan = files.plan_write if call.tool.name == "write_file" else files.plan_edit
         return plan(**call.arguments).diff

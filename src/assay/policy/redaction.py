@@ -16,6 +16,7 @@ from assay.core.messages import Opaque
 from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed, running_call
 from assay.errors import AssayError
+from assay.policy.builtin import is_subagent
 from assay.policy.secrets import has_secret_name, is_secret_file, secrets_in_environment, secrets_in_file
 from assay.workspace.files import MAX_FILE_BYTES
 from assay.workspace.text import decode
@@ -135,7 +136,7 @@ class Redactor(Hook):
 
     def _placeholder_in(self, call: Call) -> str | None:
         """One that the call's file already holds, as a page about redaction might, is ordinary text."""
-        if call.tool.name == "agent":
+        if is_subagent(call):
             return None
         found = [stand_in for text in _texts(call.arguments) for stand_in in re.findall(_PLACEHOLDER, text)]
         present = ""
