@@ -76,6 +76,13 @@ async def test_credentials_and_assays_state_cannot_be_read(open_shell, home):
     assert "made-up" in await succeed(open_shell(allow=[f"dir({home}/.aws)"]), "cat ~/.aws/credentials")
 
 
+async def test_credentials_that_appear_or_are_saved_anew_midway_are_hidden_too(shell, home):
+    for _ in range(2):
+        (home / "draft").write_text("made-up secret")
+        (home / "draft").replace(home / ".netrc")
+        assert "made-up" not in (await shell.run("cat ~/.netrc")).output
+
+
 async def test_a_project_that_is_the_home_folder_hides_credentials_or_says_that_it_cannot(open_shell, home):
     (home / ".ssh").mkdir()
     (home / ".ssh/id_test").write_text("made-up secret")

@@ -1,7 +1,7 @@
 """`.git` and Assay's settings: kept read-only, or where that cannot be, watched."""
 
 import pytest
-from support.commands import git, make_repository, need_namespaces, succeed
+from support.commands import git, make_repository, need_namespaces, succeed, wait_until
 
 COMMIT = "git add a.txt && git commit -qm second"
 
@@ -63,8 +63,9 @@ async def test_settings_stay_read_only_after_the_user_saves_over_them(open_shell
     shell = open_shell()
     need_namespaces(shell)
     assert (await shell.run("echo x >> assay.toml")).blocked
-    (project / "draft").write_text("# two\n")
-    (project / "draft").replace(settings)
+    for _ in range(2):  # The second save would get the first file's inode number back.
+        (project / "draft").write_text("# two\n")
+        (project / "draft").replace(settings)
     assert (await shell.run("echo x >> assay.toml || rm assay.toml")).blocked
     assert settings.read_text() == "# two\n"
     assert shell.take_warnings() == []
@@ -76,6 +77,24 @@ async def test_settings_that_a_command_creates_are_reported_once(shell):
     assert ".mcp.json" in shell.take_warnings()[0]
     await succeed(shell, "true")
     assert shell.take_warnings() == []
+
+
+@pytest.mark.parametrize("backend", ["landlock-only"])
+async def test_a_hook_that_a_background_job_adds_after_its_command_is_reported(open_shell, project):
+    make_repository(project)
+    shell = open_shell()
+    await succeed(shell, "(until test -e go; do sleep 0.02; done; touch .git/hooks/pre-push finished) &")
+    (project / "go").touch()
+    wait_until((project / "finished").exists)
+    assert "pre-push" in shell.take_warnings()[0]
+
+
+async def test_the_users_own_use_of_git_ends_no_background_job(open_shell, project):
+    make_repository(project)
+    shell = open_shell()
+    job = (await shell.run("sleep 170 &")).jobs[0]
+    git(project, "config", "alias.st", "status")
+    await succeed(shell, f"kill -0 -- {job.pid}")
 
 
 async def test_git_never_waits_for_an_editor_or_a_pager(open_shell, project, monkeypatch):

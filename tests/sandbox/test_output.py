@@ -131,6 +131,8 @@ def test_the_user_is_never_led_to_open_a_wide_folder(attempt, path):
         "/bin/bash: line 1: run: Permission denied",
         "cat: /etc/nothing-here: No such file or directory",
         "ConnectionRefusedError: [Errno 111] Connection refused",
+        "ModuleNotFoundError: No module named 'tax'",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'rates.csv'",
         "AssertionError: assert 1 == 2",
     ],
 )

@@ -1,10 +1,15 @@
 """Real toolchains, with default settings, under each backend."""
 
+import hashlib
 import json
 import shutil
 import subprocess
 import sys
+import threading
 import zipfile
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -14,9 +19,27 @@ from assay.workspace.sandbox.inside.seeding import SPARE_FILES
 
 UV = shutil.which("uv", path=str(Path(sys.executable).parent)) or "uv"
 
+one_backend = pytest.mark.parametrize("backend", ["landlock" if sys.platform == "linux" else "seatbelt"])
+
 
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+@contextmanager
+def serving(folder):
+    """A registry of the test's own, on loopback."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def as_the_user(command, folder):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def write(folder, files):
@@ -61,6 +84,37 @@ async def test_go_test_with_a_module_that_the_user_has_downloaded(open_shell, pr
 
 
 @needs("cargo")
+@one_backend
+async def test_cargo_builds_with_a_crate_that_the_user_has_downloaded(open_shell, project, outside, home):
+    package = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
+    write(outside, {"two-1.0.0/Cargo.toml": package.format("two"), "two-1.0.0/src/lib.rs": "pub const TWO: u8 = 2;"})
+    crate = Path(shutil.make_archive(outside / "two", "gztar", outside, "two-1.0.0")).read_bytes()
+    entry = {"name": "two", "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(crate).hexdigest()}
+    manifest = package.format("a") + '[dependencies]\ntwo = { version = "1", registry = "own" }\n'
+    write(project, {"Cargo.toml": manifest, "src/lib.rs": "pub use two::TWO;"})
+    with serving(outside) as url:
+        write(outside, {"3/t/two": json.dumps(entry), "config.json": json.dumps({"dl": url + "/{crate}.tar.gz"})})
+        write(home, {".cargo/config.toml": f'[registries.own]\nindex = "sparse+{url}/"\n'})
+        as_the_user(["cargo", "fetch"], project)
+    await succeed(open_shell(), "cargo check")
+
+
+@needs("npm")
+@one_backend
+async def test_npm_installs_what_the_user_has_downloaded_with_no_network(open_shell, project, outside, monkeypatch):
+    for option in ("audit", "update_notifier"):
+        monkeypatch.setenv(f"npm_config_{option}", "false")
+    write(outside, {"package/package.json": '{"name": "two", "version": "1.0.0"}'})
+    shutil.make_archive(outside / "two", "gztar", outside, "package")
+    write(project, {"package.json": "{}"})
+    with serving(outside) as url:
+        monkeypatch.setenv("npm_config_registry", url)
+        as_the_user(["npm", "install", f"{url}/two.tar.gz"], project)
+    shutil.rmtree(project / "node_modules")
+    await succeed(open_shell(), "npm ci && test -e node_modules/two/package.json")
+
+
+@needs("cargo")
 async def test_cargo_test(shell, project):
     manifest = '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n'
     write(project, {"Cargo.toml": manifest, "src/lib.rs": "#[test] fn adds() { assert_eq!(1 + 1, 2) }"})
@@ -83,7 +137,7 @@ async def test_uv_run(shell, project):
 
 
 @needs(UV)
-@pytest.mark.parametrize("backend", ["landlock" if sys.platform == "linux" else "seatbelt"])
+@one_backend
 async def test_uv_installs_what_the_user_has_downloaded_with_no_network(open_shell, project, outside, monkeypatch):
     with zipfile.ZipFile(outside / "two-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("two.py", "TWO = 2\n")
@@ -91,14 +145,10 @@ async def test_uv_installs_what_the_user_has_downloaded_with_no_network(open_she
         wheel.writestr("two-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("two-1.dist-info/RECORD", "")
     monkeypatch.setenv("UV_CACHE_DIR", str(outside / "cache"))
-    serve = [sys.executable, "-u", "-m", "http.server", "0", "-b", "127.0.0.1", "-d", outside]
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        url = f"http://127.0.0.1:{server.stdout.readline().split()[5]}/two-1-py3-none-any.whl"
-        install = [UV, "pip", "install", "--no-config", "--no-index", "--python", sys.executable, url, "--target"]
-        try:
-            subprocess.run([*install, outside / "first"], check=True, capture_output=True)
-        finally:
-            server.kill()
+    with serving(outside) as url:
+        install = [UV, "pip", "install", "--no-config", "--no-index", "--python", sys.executable]
+        install += [f"{url}/two-1-py3-none-any.whl", "--target"]
+        as_the_user([*install, outside / "first"], project)
     await succeed(open_shell(), [*install, "second"])
     assert (project / "second/two.py").read_text() == "TWO = 2\n"
     assert not (project / "second/two.py").is_symlink()
@@ -123,7 +173,7 @@ async def test_the_users_cache_is_drawn_on_but_never_written(open_shell, project
     assert await succeed(open_shell(), 'cat "$CARGO_HOME"/registry/cache/index/three-1.crate') == "later"
 
 
-@pytest.mark.parametrize("backend", ["landlock" if sys.platform == "linux" else "seatbelt"])
+@one_backend
 async def test_of_a_huge_cache_only_what_the_project_names_and_a_little_more_is_taken(open_shell, project, home):
     crates = home / ".cargo/registry/cache/index"
     write(crates, {f"crate{number}-1.0.0.crate": "" for number in range(SPARE_FILES + 200)})

@@ -81,7 +81,7 @@ class Shell:
 
     def take_warnings(self) -> list[str]:
         """What the user must be told: changes to hooks, config or settings that were seen and not prevented."""
-        return [warning for runner in list(self._runners.values()) for warning in runner.watch.take_warnings()]
+        return [warning for runner in list(self._runners.values()) for warning in runner.take_warnings()]
 
     async def run(
         self,

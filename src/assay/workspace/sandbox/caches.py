@@ -30,7 +30,7 @@ _MOVED = {
     "GOMODCACHE": "go-mod",
     "CARGO_HOME": "cargo",
     "npm_config_cache": "npm",
-    "npm_config_store_dir": "pnpm",
+    "PNPM_HOME": "pnpm",
     "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-global",
     "BUN_INSTALL_CACHE_DIR": "bun",
@@ -41,8 +41,6 @@ _MOVED = {
     "CCACHE_DIR": "ccache",
     "CLANG_MODULE_CACHE_PATH": "clang",
 }
-# These two are for tools that few projects use, and npm warns of the first, so they are set only where they apply.
-_ONLY_WITH = {"npm_config_store_dir": "pnpm-lock.yaml", "YARN_CACHE_FOLDER": "yarn.lock"}
 # Downloaded programs that tools look for in the user's cache folder, and need only read.
 _PROGRAMS = "ms-playwright puppeteer Cypress node/corepack pypoetry/virtualenvs huggingface/hub"
 _PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt", "requirements-dev.txt")
@@ -83,11 +81,7 @@ class Caches:
         self._pending = {seed.name: seed for seed in _seeds()}
 
     def variables(self, user: Mapping[str, str], grants: Grants) -> dict[str, str]:
-        moved = {
-            variable: str(self.folder / name)
-            for variable, name in _MOVED.items()
-            if variable not in _ONLY_WITH or os.path.exists(self._root / _ONLY_WITH[variable])
-        }
+        moved = {variable: str(self.folder / name) for variable, name in _MOVED.items()}
         moved |= {"NPM_CONFIG_CACHE": moved["npm_config_cache"], "UV_LINK_MODE": "copy"}
         if not {"npm_config_userconfig", "NPM_CONFIG_USERCONFIG"} & user.keys():
             moved["npm_config_userconfig"] = str(self._home / "npmrc")

@@ -24,7 +24,7 @@ _DENIED = re.compile(r"(?i)permission denied|operation not permitted|\bEACCES\b|
 _MISSING = re.compile(r"(?i)no such file|\bENOENT\b")
 _REFUSED = re.compile(r"(?i)connection refused|ECONNREFUSED|(could ?n[o']t|failed to|cannot|can't) connect")
 _NO_NETWORK = re.compile(
-    r"(?i)network is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|temporary failure (in name resolution|resolving)"
+    r"(?i)network is unreachable|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|temporary failure (in name resolution|resolving)"
     r"|could ?n[o']t resolve (host|proxy)|name or service not known|nodename nor servname|dial (tcp|udp):? lookup"
     r"|failed to lookup address|UnknownHostException|unable to resolve host|network (connectivity is|was) disabled"
     r"|--offline was specified|you're using offline mode|Failed to establish a new connection: \[Errno -"

@@ -10,7 +10,7 @@ from pathlib import Path
 KEPT_BYTES = 256 * 1024
 MAX_SAVED_BYTES = 32 * 1024 * 1024
 MAX_JOB_LOG_BYTES = 8 * 1024 * 1024
-CHUNK_BYTES = 256 * 1024
+CHUNK_BYTES = 64 * 1024
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _TO_LINE_START = re.compile(r"\x1b\[[01]?G")
@@ -81,7 +81,7 @@ class Capture:
         self._overflow = overflow
         self._log: Log | None = None
         self._head = bytearray()
-        self._tail = b""
+        self._tail = bytearray()
 
     def feed(self, data: bytes) -> None:
         self.total += len(data)
@@ -94,7 +94,8 @@ class Capture:
             del self._head[KEPT_BYTES:]
         if self._log.size < MAX_SAVED_BYTES:
             self._log.write(data)
-        self._tail = (self._tail + data)[-KEPT_BYTES:]
+        self._tail += data
+        del self._tail[:-KEPT_BYTES]
 
     @property
     def saved(self) -> Path | None:

@@ -1,10 +1,13 @@
 """The sandbox of one conversation. It starts on first use, and again only when what it must enforce has changed."""
 
 import os
+import stat
+import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from assay.errors import UsageError
 from assay.workspace.fence import Fence
@@ -14,19 +17,35 @@ from assay.workspace.sandbox.caches import Caches, drop_idle_caches
 from assay.workspace.sandbox.environment import command_environment
 from assay.workspace.sandbox.layout import Layout, lay_out
 from assay.workspace.sandbox.outcomes import OFF, Backend, SandboxUnavailable
+from assay.workspace.sandbox.private import private_names
 from assay.workspace.sandbox.protected import Protected
 from assay.workspace.sandbox.scratch import Scratch
 from assay.workspace.sandbox.session import Launch, Session, StartError
+
+_AnyPath = TypeVar("_AnyPath", str, Path)
 
 
 @dataclass
 class Running:
     session: Session
     backend: Backend
-    layout: Layout | None
-    key: Hashable
+    layout: Layout | None = None
+    # What it was started for. Once that differs, it is replaced.
+    key: Hashable = None
+    credentials: Hashable = None
+    # Open descriptors, which keep the inode numbers in `key` from being used again.
+    pins: Sequence[int] = ()
     users: int = 0
     had_jobs: bool = False
+
+    def fits(self, key: Hashable, credentials: Hashable) -> bool:
+        # Shells and log-ins rewrite credential files too often to end a server for it.
+        return self.key == key and (self.had_jobs or self.credentials == credentials) and self.session.alive
+
+    def close(self) -> None:
+        self.session.close()
+        for pin in self.pins:
+            os.close(pin)
 
 
 class Pool:
@@ -38,17 +57,23 @@ class Pool:
         self._unavailable: SandboxUnavailable | None = None
         self._current: Running | None = None
         self._open: list[Running] = []
+        # Git's settings are among them because Landlock alone would make a newly saved copy unreadable.
+        self._credential_names = [*private_names(), str(Path.home() / ".gitconfig")] if confined else []
         self._closed = False
         self._lock = threading.Lock()
         self._starting = threading.Lock()
         # Set when a restart has ended background jobs, until someone has been told.
         self.lost_jobs = False
 
+    @property
+    def had_jobs(self) -> bool:
+        return self._current is not None and self._current.had_jobs
+
     def take_ready(self, grants: Grants, protected: Protected) -> Running | None:
         """The running sandbox, if it still fits. This does not block."""
-        key = self._key(grants, protected)
+        key, credentials = self._key(grants, protected), self._credentials()
         with self._lock:
-            if self._current and self._current.key == key and self._current.session.alive:
+            if self._current and self._current.fits(key, credentials):
                 self._current.users += 1
                 return self._current
         return None
@@ -63,7 +88,7 @@ class Pool:
                 running.users = 1
                 self._open.append(running)
                 if lasting:
-                    self.lost_jobs |= self._current is not None and self._current.had_jobs
+                    self.lost_jobs |= self.had_jobs
                     self._current = running
         self._close_idle()
         return running
@@ -79,14 +104,14 @@ class Pool:
             with self._lock:
                 ending, self._open, self._current = self._open, [], None
         for running in ending:
-            running.session.close()
+            running.close()
 
     def _close_idle(self) -> None:
         with self._lock:
             idle = [running for running in self._open if running is not self._current and not running.users]
             self._open = [running for running in self._open if running is self._current or running.users]
         for running in idle:
-            running.session.close()
+            running.close()
 
     def _start(self, grants: Grants, protected: Protected) -> Running:
         if self._closed:
@@ -96,40 +121,63 @@ class Pool:
         environment = command_environment((), confined=True)
         if self.caches is None:
             try:
-                return Running(Session(Launch(), environment), OFF, None, None)
+                return Running(Session(Launch(), environment), OFF)
             except StartError as error:
                 raise UsageError(f"Commands cannot be run: {error}. Check Assay's Python installation.") from error
         if self.backend is None:
             self.caches.prepare()
             threading.Thread(target=self._tidy, name="assay-tidy", daemon=True).start()
         folders = [self._fence.root, *self._fence.extra_dirs, self.caches.folder]
-        inodes = _inodes(grants, protected)
+        credentials = self._credentials()
         layout = lay_out(folders, protected.git_folders, protected.controls, grants, self._scratch)
         try:
             self.backend, session = backends.start(layout, environment, self.backend)
         except SandboxUnavailable as error:
             self._unavailable = None if self.backend else error
             raise
-        return Running(session, self.backend, layout, self._key(grants, protected, inodes))
+        pins = _pin(self._covered(grants, protected))
+        return Running(session, self.backend, layout, self._key(grants, protected), credentials, pins)
 
     def _tidy(self) -> None:
         self._scratch.sweep_abandoned()
         drop_idle_caches()
 
-    def _key(self, grants: Grants, protected: Protected, inodes: Hashable = None) -> Hashable:
+    def _key(self, grants: Grants, protected: Protected) -> Hashable:
         if self.caches is None:
             return None
-        # A mount, like a Landlock rule, sticks to a file and not to its name: once an editor saves over it, it is gone.
-        if self.backend and not self.backend.has_namespaces:
-            inodes = _inodes(grants, Protected())
-            grants = replace(grants, ports=frozenset())
         folders = frozenset(self._fence.extra_dirs) | grants.dirs
-        return replace(grants, variables=frozenset(), dirs=folders), inodes or _inodes(grants, protected)
+        ports = grants.ports if self._has_mounts and not grants.network else frozenset()
+        inodes = tuple((path, status.st_ino) for path, status in _existing(self._covered(grants, protected)))
+        return replace(grants, variables=frozenset(), dirs=folders, ports=ports), inodes
+
+    def _covered(self, grants: Grants, protected: Protected) -> list[Path]:
+        """A mount or a Landlock rule sticks to a file, not to its name: it is gone once an editor saves over it."""
+        folders = protected.git_folders
+        exposed = [path for path in protected.controls if grants.git or not any(map(path.is_relative_to, folders))]
+        return [*sorted(grants.sockets), *((*folders, *exposed) if self._has_mounts else ())]
+
+    @property
+    def _has_mounts(self) -> bool:
+        return self.backend is not None and self.backend.has_namespaces
+
+    def _credentials(self) -> Hashable:
+        return tuple(
+            (status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns)
+            for _, status in _existing(self._credential_names)
+        )
 
 
-def _inodes(grants: Grants, protected: Protected) -> Hashable:
-    found = []
-    for path in (*protected.controls, *protected.git_folders, *sorted(grants.sockets)):
+def _existing(paths: Iterable[_AnyPath]) -> Iterator[tuple[_AnyPath, os.stat_result]]:
+    for path in paths:
+        try:
+            yield path, os.stat(path)
+        except OSError:
+            continue
+
+
+def _pin(paths: Iterable[Path]) -> list[int]:
+    pins = []
+    for path in paths if sys.platform == "linux" else ():
         with suppress(OSError):
-            found.append((path, os.stat(path).st_ino))
-    return "inodes", tuple(found)
+            pins.append(os.open(path, os.O_PATH))
+    return pins

@@ -41,8 +41,8 @@ def user_folder(variable: str, fallback: str) -> Path:
     return Path(value) if os.path.isabs(value) else Path.home() / fallback
 
 
-def private_paths() -> list[Path]:
-    """Those that exist, with links resolved."""
+def private_names() -> list[str]:
+    """Where credentials may lie."""
     home = Path.home()
     groups = (
         ({home}, _IN_HOME),
@@ -53,7 +53,12 @@ def private_paths() -> list[Path]:
         ({Path("/run")}, ("secrets", "credentials")),
     )
     paths = [f"{base}/{name}" for bases, names in groups for base in bases for name in names]
-    paths += [value for name in _NAMED_BY if os.path.isabs(value := os.environ.get(name, ""))]
+    return paths + [value for name in _NAMED_BY if os.path.isabs(value := os.environ.get(name, ""))]
+
+
+def private_paths() -> list[Path]:
+    """The credentials that exist and Assay's own folders, with links resolved."""
+    home, paths = Path.home(), private_names()
     for own in (places.state_dir(), places.config_dir()):
         with suppress(OSError):  # Made now, since what does not exist yet cannot be covered.
             paths.append(str(places.private_dir(own)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from assay import places
-from assay.workspace.fence import Fence
+from assay.workspace.fence import SETTINGS_NAMES, Fence
 from assay.workspace.sandbox.repository import Repository
 
 MAX_WATCHED = 2000
@@ -29,8 +29,7 @@ class Protected:
     def of(fence: Fence) -> "Protected":
         paths = fence.protected()
         repositories = dict.fromkeys(Repository.around(path.parent) for path in paths if path.name == ".git")
-        state = os.path.realpath(places.state_dir())  # Hidden outright, and Assay itself changes it all the time.
-        settings = [path for path in paths if path.name != ".git" and str(path) != state]
+        settings = [path for path in paths if path.name != ".git" and not _is_state(path)]
         return Protected(
             tuple(folder for repository in repositories for folder in repository.folders),
             (*settings, *(path for repository in repositories for path in repository.controls())),
@@ -38,30 +37,38 @@ class Protected:
 
 
 class Watch:
+    """While there may be background jobs, a change between commands counts too. Otherwise it was the user's doing."""
+
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
-        self._last: _Stamps | None = None
+        self._last: _Stamps = {}
         self._warnings: dict[str, None] = {}
 
-    def take_warnings(self) -> list[str]:
+    def take_warnings(self, jobs: bool) -> list[str]:
+        if jobs:
+            self._compare(self._last)
         warnings, self._warnings = self._warnings, {}
         return list(warnings)
 
     @contextmanager
-    def over(self, protected: Protected, active: bool, since_last: bool) -> Iterator[None]:
-        """With `since_last`, a change between commands counts too: a background job may have made it."""
-        if not active:
-            yield
-            return
-        before = self._last if since_last and self._last is not None else _stamps(protected)
+    def over(self, protected: Protected, jobs: bool) -> Iterator[None]:
+        before = self._last if jobs else _stamps(protected)
         try:
             yield
         finally:
-            self._last = after = _stamps(Protected.of(self._fence))
-            if paths := sorted({path for path, _ in before.items() ^ after.items()}):
-                names = ", ".join(map(self._fence.show, paths[:_MAX_NAMED])) + ", …" * (len(paths) > _MAX_NAMED)
-                advice = "Such files can start programs outside the sandbox, so review them."
-                self._warnings[f"Changed while a command ran: {names}. {advice}"] = None
+            self._compare(before)
+
+    def _compare(self, before: _Stamps) -> None:
+        self._last = _stamps(Protected.of(self._fence))
+        if paths := sorted({path for path, _ in before.items() ^ self._last.items()}):
+            names = ", ".join(map(self._fence.show, paths[:_MAX_NAMED])) + ", …" * (len(paths) > _MAX_NAMED)
+            advice = "Such files can start programs outside the sandbox, so review them."
+            self._warnings[f"Changed while a command ran: {names}. {advice}"] = None
+
+
+def _is_state(path: Path) -> bool:
+    """Assay's state is hidden outright, and Assay itself changes it all the time."""
+    return path.name not in SETTINGS_NAMES and path == places.state_dir().resolve()
 
 
 def _stamps(protected: Protected) -> _Stamps:

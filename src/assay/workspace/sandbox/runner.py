@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,13 +32,17 @@ class Runner:
         self._scratch = scratch
         self._confined = confined
         self.pool = Pool(fence, scratch, confined)
-        self.watch = Watch(fence)
+        self._watch = Watch(fence)
+        self._variables: tuple[object, dict[str, str]] = None, {}
 
     def backend(self, grants: Grants) -> Backend:
         if self.pool.backend is None:
             self.pool.give_back(self.pool.take(grants, Protected.of(self._fence)))
         assert self.pool.backend
         return self.pool.backend
+
+    def take_warnings(self) -> list[str]:
+        return self._watch.take_warnings(self._confined and self.pool.had_jobs)
 
     async def run(
         self,
@@ -65,7 +70,7 @@ class Runner:
         running = self.pool.take_ready(grants, protected) or await self._start(grants, protected, lasting)
         try:
             await self._seed_caches(running, line, cwd, variables)
-            with self.watch.over(protected, active=self._confined, since_last=running.had_jobs):
+            with self._watch.over(protected, running.had_jobs) if self._confined else nullcontext():
                 started = time.monotonic()
                 ending = await execute(running.session, argv, cwd, variables, timeout, feed, job_log)
                 seconds = time.monotonic() - started
@@ -104,12 +109,15 @@ class Runner:
             raise
 
     def _environment(self, grants: Grants) -> dict[str, str]:
-        variables = command_environment(grants.variables, self._confined)
-        own = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._scratch.temp))
-        own |= self.pool.caches.variables(variables, grants) if self.pool.caches else {}
-        return variables | {
-            name: value for name, value in own.items() if not (name in variables and is_allowed(name, grants.variables))
-        }
+        """Working it out costs as much as a small command, so the last answer is kept."""
+        key = grants, os.environb.copy()
+        if self._variables[0] != key:
+            user = command_environment(grants.variables, self._confined)
+            own = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._scratch.temp))
+            own |= self.pool.caches.variables(user, grants) if self.pool.caches else {}
+            allowed = {name: user[name] for name in own if name in user and is_allowed(name, grants.variables)}
+            self._variables = key, user | own | allowed
+        return self._variables[1]
 
     def _shell_argv(self, command: str) -> list[str]:
         shell = "/bin/bash" if os.path.exists("/bin/bash") else shutil.which("bash") or "/bin/sh"
