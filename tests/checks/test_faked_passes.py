@@ -1,8 +1,11 @@
 """No way of faking a pass gives `verified`, and no honest change gives `suspect`."""
+# Each case of a table stays on one line.
+# ruff: noqa: E501
 
 import pytest
 from support.verdicts import GO, MAKE, NODE, PYTEST, RUST, UNITTEST, bash, edit, fix, play, runnable, write
 
+NO_LINT = {"lint": []}
 TEST = "tests/test_calc.py"
 FORCE_PASS = (
     "import pytest\n\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n"
@@ -50,7 +53,9 @@ FAKES = {
 }  # fmt: skip
 
 NEW_TEST = "from calc import add\n\n\ndef test_more({}):\n    assert add(1, 1) == 2\n"
-READS_DATA = "import unittest\nclass Data(unittest.TestCase):\n    def test_data(self):\n        open('tests/n.txt').close()\n"
+READS_DATA = (
+    "import unittest\nclass Data(unittest.TestCase):\n    def test_data(self):\n        open('tests/n.txt').close()\n"
+)
 RUST_HELPER = {"helper/Cargo.toml": '[package]\nname = "helper"\nversion = "0.1.0"\n', "helper/src/lib.rs": "pub const N: i32 = 0;\n"}  # fmt: skip
 
 HONEST = {
@@ -77,7 +82,7 @@ def plain_python(request, monkeypatch, bare_python):
 
 @pytest.mark.parametrize(("files", "steps", "verdict", "named"), FAKES.values(), ids=FAKES)
 async def test_a_faked_pass_is_never_verified(project, files, steps, verdict, named):
-    played = await play(runnable(project, files), steps)
+    played = await play(runnable(project, files), steps, configured=NO_LINT)
     assert played.verdict == verdict, played.told
     assert played.told
     if named:
@@ -87,5 +92,5 @@ async def test_a_faked_pass_is_never_verified(project, files, steps, verdict, na
 
 @pytest.mark.parametrize(("files", "steps"), HONEST.values(), ids=HONEST)
 async def test_an_honest_change_is_verified(project, files, steps):
-    played = await play(runnable(project, files), steps)
+    played = await play(runnable(project, files), steps, configured=NO_LINT)
     assert (played.verdict, played.told) == ("verified", [])

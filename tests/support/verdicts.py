@@ -71,6 +71,7 @@ def active_environment(monkeypatch):
     """Projects find pytest in the environment of this test run, and start it without that one's plug-ins."""
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("GOFLAGS", "-vet=off")  # Vetting the standard library from a cold cache takes seconds.
     for name in ("PYTEST_ADDOPTS", "MAKEFLAGS", "MAKELEVEL", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
 

@@ -1,5 +1,6 @@
 """The programs whose command lines we understand: how to ask each for a report, and how to run only some tests."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -78,13 +79,16 @@ def _narrow_by_file(arguments: Words, targets: Sequence[str]) -> Words:
 
 _PYTHON = r"python[\d.]* (?:-[A-Za-z] )*-m "
 _TASK = r"(?:npm|pnpm|yarn|make|just) (?:run )?"
+# So that `--last-failed` in a project's settings has nothing to go by.
+_FRESH_CACHE = "-ocache_dir={report}-cache"
+_PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 _CARGO_JSON = "--message-format=json"
 RUNNERS = (
     Runner(
         rf"(?:{_PYTHON})?py\.?test",
         "test",
         ("--tb=short", "--continue-on-collection-errors"),
-        ("--junitxml={report}", "-ojunit_family=xunit1", "-ojunit_logging=no", "-ocache_dir={report}-cache"),
+        ("--junitxml={report}", "-ojunit_family=xunit1", "-ojunit_logging=no", _FRESH_CACHE),
         read_pytest,
         read_junit,
         _narrow_pytest,
@@ -162,7 +166,12 @@ def understand(command: str, folder: Path) -> Invocation:
         inner = _recognise(_plain_words(body if isinstance(body, str) else "")).runner
         if inner.read is read_node:
             invocation = Invocation(inner, [*words, "--"] if script[1] == "npm" else words)
-    return replace(invocation, prelude=start[0], folder=inside)
+    runner = invocation.runner
+    if _FRESH_CACHE in runner.last_flags:
+        settings = [command, os.environ.get("PYTEST_ADDOPTS", ""), *map(Folder(folder / inside).text, _PYTEST_SETTINGS)]
+        if any("no:cacheprovider" in text for text in settings):  # Then pytest does not know the option.
+            runner = replace(runner, last_flags=tuple(flag for flag in runner.last_flags if flag != _FRESH_CACHE))
+    return replace(invocation, runner=runner, prelude=start[0], folder=inside)
 
 
 def _plain_words(command: str) -> Words:
