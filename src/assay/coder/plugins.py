@@ -4,9 +4,10 @@ import hashlib
 import os
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from assay.core.tools import Tool, tool
 from assay.core.turn import Hook
@@ -60,7 +61,7 @@ def _parts_of(source: object) -> list[Tool | Hook]:
     if isinstance(source, ModuleType):
         public = getattr(source, "__all__", [name for name in vars(source) if not name.startswith("_")])
         return [part for name in public if isinstance(part := getattr(source, name), Tool | Hook)]
-    parts = source if isinstance(source, list | tuple) else [source]
+    parts: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if odd := [part for part in parts if not callable(part) and not isinstance(part, Hook)]:
         raise UsageError(f"it gives a {type(odd[0]).__name__}. Point it at a module, a tool, a hook or a list of them.")
     return [part if isinstance(part, Tool | Hook) else tool(part) for part in parts]

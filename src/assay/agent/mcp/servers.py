@@ -107,7 +107,7 @@ class McpServers(Hook):
         """Touch only what changed: any change costs the prompt cache, and the user may have removed a tool."""
         starting = any(c.starting and name not in self._listings for name, c in self._connections.items())
         self._catch_up()
-        loaded = turn.conversation.state.get(_LOADED, ())
+        loaded = turn.conversation.state.get(_LOADED) or ()
         wanted = {name: tool for name, tool in self._known.items() if self._all_fit or name in loaded}
         if starting or not self._all_fit:
             wanted = {_FINDER: self._offered.get(_FINDER) or self._finder(), **wanted}
@@ -160,7 +160,7 @@ class McpServers(Hook):
         assert call is not None
         matches = await self._search(query)
         found = matches[:MAX_FOUND]
-        loaded = call.turn.conversation.state.get(_LOADED, ())
+        loaded = call.turn.conversation.state.get(_LOADED) or ()
         call.turn.conversation.remember(_LOADED, list(dict.fromkeys([*loaded, *(tool.name for tool in found)])))
         self._offer(call.turn)
 

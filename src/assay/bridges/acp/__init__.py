@@ -1,0 +1,1 @@
+"""Assay as an agent inside editors that speak the Agent Client Protocol."""

@@ -1,0 +1,111 @@
+"""Make a task's own copy of a repository, and turn what changed in it into a patch that `git apply` takes."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from assay.bridges.batch.results import LOCK
+from assay.bridges.batch.tasks import Task
+from assay.errors import UsageError
+from assay.workspace.snapshots import Snapshots
+from assay.workspace.trees.entries import Edit, Entry, is_file
+
+GIT_SECONDS = 1_800
+MAX_PATCH_BYTES = 50_000_000
+
+# Settings such as diff.noprefix would change the patch, and fetching still needs the user's credentials.
+_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+def make_copy(task: Task, copy: Path) -> None:
+    if task.is_local and not os.path.isdir(task.repo):
+        raise UsageError(f"{task.repo} is not a folder on {os.uname().nodename}. Share it, or use a git URL.")
+    if task.is_local and not task.commit:
+        try:
+            shutil.copytree(task.repo, copy, symlinks=True, ignore=lambda *listing: _left_out(*listing, copy.parent))
+        except OSError as error:
+            raise UsageError(f"Cannot copy {task.repo}: {str(error)[:400]}") from None
+        return
+    commit = task.commit or "HEAD"
+    if task.is_local:
+        commit = _git("-C", task.repo, "rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
+    _git("init", "-q", copy)
+    # One commit only: it is quick, and later history may hold the answer.
+    _git("-C", copy, "fetch", "-q", "--depth=1", "--no-tags", "--", task.repo, commit)
+    _git("-C", copy, "checkout", "-q", "--detach", "FETCH_HEAD")
+
+
+def make_patch(snapshots: Snapshots, before: str, after: str, git_dir: Path) -> bytes:
+    """Git works in `git_dir`, never in the copy's own `.git`, whose settings the task may have changed."""
+    edits = [edit for edit in snapshots.edits(before, after) if edit.is_of_file]
+    if not edits:
+        return b""
+    _git("init", "-q", "--bare", "--template=", git_dir, env=_NO_CONFIG)
+    env = _NO_CONFIG | {"GIT_DIR": str(git_dir)}
+    edits = _without_ignored(edits, snapshots.root, env)
+    if large := [edit.path for edit in edits if not edit.is_saved]:
+        raise UsageError(f"{large[0]} is too large for a patch. Have git ignore it, or leave it unchanged.")
+    stream = _commit(snapshots, "before", [(edit.path, edit.before) for edit in edits])
+    stream += _commit(snapshots, "after", [(edit.path, edit.after) for edit in edits])
+    _git("fast-import", "--quiet", stdin=stream, env=env)
+    diff = ("diff", "--binary", "--no-renames", "before", "after", "--")
+    patch = _git(*diff, env=env)
+    if patch.decode(errors="replace").encode() != patch:
+        # A prediction carries the patch as JSON text, which only git's binary form gets through unharmed.
+        (git_dir / "info").mkdir()
+        (git_dir / "info" / "attributes").write_text("* -diff\n")
+        patch = _git(*diff, env=env)
+    if len(patch) > MAX_PATCH_BYTES:
+        raise UsageError(f"The patch is over {MAX_PATCH_BYTES // 10**6} MB. Have git ignore generated files.")
+    return patch
+
+
+def _left_out(folder: str, names: list[str], scratch: Path) -> list[str]:
+    def is_left_out(path: Path) -> bool:
+        if path.is_symlink():
+            return False
+        if path.is_dir():
+            # A virtual environment points at the original's code, so checks would judge the wrong files.
+            return path == scratch or (path / "pyvenv.cfg").exists() or (path / LOCK).exists()
+        # A `.git` file points into the original's repository.
+        return path.name == ".git" or not path.is_file()
+
+    return [name for name in names if is_left_out(Path(folder, name))]
+
+
+def _without_ignored(edits: list[Edit], root: Path, env: dict[str, str]) -> list[Edit]:
+    added = b"".join(b"./" + os.fsencode(edit.path) + b"\0" for edit in edits if not is_file(edit.before))
+    listing = _git("-C", root, "--work-tree=.", "check-ignore", "-z", "--stdin", stdin=added, env=env, fine=(0, 1))
+    ignored = set(os.fsdecode(listing).split("\0"))
+    return [edit for edit in edits if f"./{edit.path}" not in ignored]
+
+
+def _commit(snapshots: Snapshots, branch: str, files: list[tuple[str, Entry | None]]) -> bytes:
+    """A commit of these files, in the language of `git fast-import`."""
+    parts = [f"commit refs/heads/{branch}\ncommitter assay <> 0 +0000\ndata 0\n".encode()]
+    with snapshots.store.locked():
+        for path, entry in files:
+            if entry is not None and is_file(entry):
+                mode = "120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644"
+                quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
+                data = snapshots.store.get(entry.id)
+                parts += [f'M {mode} inline "{quoted}"\ndata {len(data)}\n'.encode(), data, b"\n"]
+    return b"".join(parts)
+
+
+def _git(
+    *words: str | Path, stdin: bytes = b"", env: dict[str, str] | None = None, fine: tuple[int, ...] = (0,)
+) -> bytes:
+    # Inside a git hook these name the user's own repository.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    environment = inherited | {"GIT_TERMINAL_PROMPT": "0"} | (env or {})
+    try:
+        done = subprocess.run(["git", *words], input=stdin, capture_output=True, env=environment, timeout=GIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"git took over {GIT_SECONDS // 60} minutes. Use a local clone.") from None
+    except FileNotFoundError:
+        raise UsageError("A batch needs git. Install it.") from None
+    if done.returncode not in fine:
+        raise UsageError(f"git failed: {done.stderr.decode(errors='replace').strip()[-400:]} Check repo and commit.")
+    return done.stdout

@@ -1,0 +1,130 @@
+"""`assay mcp serve`: the project's tools for any MCP client, behind the same guards as for Assay's own model."""
+
+import asyncio
+import base64
+import json
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from assay import __version__
+from assay.bridges.stdio import claim_stdout, require
+from assay.coder.coder import Coder
+from assay.core.dispatch import run_call
+from assay.core.events import Emit, Event, Notice
+from assay.core.messages import Attachment, JsonObject, ToolCall, ToolResult, new_call_id
+from assay.core.model import Model, Profile, Reply, Request
+from assay.errors import ModelError
+from assay.project.settings import Settings
+
+if TYPE_CHECKING:
+    from mcp import types
+
+INSTRUCTIONS = (
+    "Tools for the project in {root}. Files are fenced to it and commands run in a sandbox. "
+    "Before you say that a change works, call check: it runs the project's own build, tests and linters."
+)
+
+
+class _ClientsModel(Model):
+    """Stands where the model would be. The real one is the client's."""
+
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        raise ModelError("An MCP server has no model of its own.")
+
+
+class ToolServer:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        # The project's `.mcp.json` may well list this very server.
+        self._coder = Coder(root, _ClientsModel(), settings=replace(settings, mcp_servers={}), on_event=_log)
+        self._coder.tools.remove("give_up")
+        self._changing = asyncio.Lock()
+        for warning in self._coder.warnings:
+            _log(Notice(warning))
+
+    async def serve(self, wire: TextIO) -> None:
+        import anyio
+        from mcp.server import Server
+        from mcp.server.stdio import stdio_server
+
+        server = Server(
+            "assay",
+            version=__version__,
+            instructions=INSTRUCTIONS.format(root=self._coder.root),
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        try:
+            async with stdio_server(stdout=anyio.wrap_file(wire)) as streams:
+                await server.run(*streams, server.create_initialization_options())
+        finally:
+            await self._coder.aclose()
+
+    async def _list_tools(self, context: Any, params: Any) -> "types.ListToolsResult":
+        from mcp import types
+
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=tool.name,
+                    description=tool.description,
+                    input_schema=tool.parameters,
+                    annotations=types.ToolAnnotations(read_only_hint=tool.effect == "read"),
+                )
+                for tool in self._coder.tools
+            ]
+        )
+
+    async def _call_tool(self, context: Any, params: "types.CallToolRequestParams") -> "types.CallToolResult":
+        import anyio
+        from mcp import types
+
+        # The SDK cancels every await again and again. A task of its own is cancelled once, and can then clean up.
+        running = asyncio.create_task(self._run(params.name, params.arguments or {}))
+        try:
+            result = await asyncio.shield(running)
+        finally:
+            running.cancel()
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([running])
+        content = [types.TextContent(text=result.text), *map(_content_of, result.attachments)]
+        return types.CallToolResult(content=content, is_error=result.is_error)
+
+    async def _run(self, name: str, arguments: JsonObject) -> ToolResult:
+        coder, call = self._coder, ToolCall(new_call_id(), name, arguments)
+        turn = coder.agent.new_turn()
+        turn.profile = Profile(vision=True)
+        if (tool := coder.tools.find(name)) is None or tool.effect == "read":
+            return await run_call(turn, call)
+        # Each change is a turn of its own, since nothing tells us where the client's turns end.
+        async with self._changing:
+            coder.recorder.begin_turn(f"{name} {json.dumps(arguments, ensure_ascii=False)}"[:200])
+            try:
+                await coder.checking.begin_turn(turn.emit)
+                return await run_call(turn, call)
+            finally:
+                coder.recorder.end_turn()
+
+
+def main(args: Namespace, settings: Settings) -> int:
+    require("mcp", "assay mcp serve")
+    wire = claim_stdout()
+    asyncio.run(ToolServer(args.root, settings).serve(wire))
+    return 0
+
+
+def _content_of(attachment: Attachment) -> "types.ContentBlock":
+    from mcp import types
+
+    data = base64.b64encode(attachment.data).decode()
+    if attachment.media_type.startswith("image/"):
+        return types.ImageContent(data=data, mime_type=attachment.media_type)
+    resource = types.BlobResourceContents(uri=f"assay:{new_call_id()}", blob=data, mime_type=attachment.media_type)
+    return types.EmbeddedResource(resource=resource)
+
+
+def _log(event: Event) -> None:
+    if isinstance(event, Notice):
+        print(json.dumps(event.text, ensure_ascii=False), file=sys.stderr)
