@@ -54,6 +54,8 @@ async def test_a_backend_that_fails_its_probe_runs_nothing_and_says_why(
     monkeypatch.setenv("ASSAY_SANDBOX_BACKEND", "bubblewrap")
     shell = Workspace(project).shell
     shell.warm()
+    with pytest.raises(SandboxUnavailable):
+        shell.require()
     with pytest.raises(SandboxUnavailable, match=f"({reason}).*--sandbox off"):
         await shell.run("touch ran")
     assert not (project / "ran").exists()
@@ -68,6 +70,16 @@ def test_a_bwrap_in_the_project_is_never_run(open_shell, project, fake_bwrap):
     fake_bwrap(f"touch {project}/ran; exit 1", project)
     open_shell()
     assert not (project / "ran").exists()
+
+
+@on_linux
+def test_with_neither_landlock_nor_bubblewrap_a_run_is_refused_at_its_start(project, fake_bwrap, monkeypatch):
+    from assay.workspace.sandbox.inside import landlock
+
+    fake_bwrap(BROKEN)
+    monkeypatch.setattr(landlock, "version", lambda: 0)
+    with pytest.raises(SandboxUnavailable, match=r"bubblewrap: .*no permission.*no Landlock"):
+        Workspace(project).shell.require()
 
 
 def test_an_unknown_backend_is_refused_with_the_known_ones(project, monkeypatch):

@@ -1,6 +1,7 @@
 """Running commands for a project: in its sandbox, unattended, bounded in time and in output."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from assay.errors import AssayError, ToolError
 from assay.workspace.fence import Fence
 from assay.workspace.grants import Grants
-from assay.workspace.sandbox.outcomes import OFF, Backend, Blocked, Completed, SandboxUnavailable
+from assay.workspace.sandbox.outcomes import CHOICE, OFF, Backend, Blocked, Completed, SandboxUnavailable
 
 if TYPE_CHECKING:
     from assay.workspace.sandbox.runner import Runner
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Backend", "Blocked", "Completed", "SandboxUnavailable", "Shell"]
 
 DEFAULT_LIMIT = 200_000
+# Starting takes the interpreter's lock for a while, so the first model request gets a head start.
+_WARM_AFTER_SECONDS = 0.15
 
 _once: ContextVar[tuple[tuple["Shell", str], ...]] = ContextVar("granted_once", default=())
 
@@ -36,6 +39,7 @@ class Shell:
         self._scratch: Scratch | None = None
         # By whether they confine: a user with no working backend may turn `sandbox` off midway.
         self._runners: dict[bool, Runner] = {}
+        self._warming: threading.Timer | None = None
         self._open_fence()
 
     @property
@@ -70,14 +74,34 @@ class Shell:
         """Starts the sandbox if need be, and raises SandboxUnavailable if none works."""
         return self._runner().backend(self._grants) if self.sandbox else OFF
 
+    def require(self) -> None:
+        """Raise SandboxUnavailable if no backend works, without holding up a start where one is all but sure to.
+
+        Should the probe then fail after all, every command is refused.
+        """
+        if self.sandbox and sys.platform == "linux" and not os.environ.get(CHOICE):
+            from assay.workspace.sandbox.inside import landlock
+
+            if landlock.version() >= landlock.MOVES:
+                self.warm()
+                return
+        _ = self.backend
+
     def warm(self) -> None:
         """Start the sandbox in the background. A failure waits for whoever first needs it."""
 
         def start() -> None:
-            with suppress(AssayError):
-                _ = self.backend
+            with suppress(AssayError, OSError):
+                with self._lock:
+                    if not self._warming:  # Closed meanwhile.
+                        return
+                    runner = self._runner()
+                runner.backend(self._grants)
 
-        threading.Thread(target=start, name="assay-sandbox", daemon=True).start()
+        if self.sandbox and not self._warming:
+            self._warming = threading.Timer(_WARM_AFTER_SECONDS, start)
+            self._warming.daemon = True
+            self._warming.start()
 
     def take_warnings(self) -> list[str]:
         """What the user must be told: changes to hooks, config or settings that were seen and not prevented."""
@@ -106,6 +130,7 @@ class Shell:
     def close(self) -> None:
         """End every process that was started, and remove the temp folder. A later command starts afresh."""
         with self._lock:
+            self._warming = None
             if self._scratch:
                 self._release()
                 self._scratch, self._runners = None, {}

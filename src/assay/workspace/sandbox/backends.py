@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from assay.errors import UsageError
 from assay.workspace.sandbox.layout import Layout
-from assay.workspace.sandbox.outcomes import Backend, SandboxUnavailable
+from assay.workspace.sandbox.outcomes import CHOICE, Backend, SandboxUnavailable
 from assay.workspace.sandbox.session import Launch, Session, StartError
 
-CHOICE = "ASSAY_SANDBOX_BACKEND"
 LINUX = ("bubblewrap", "landlock", "landlock-only")
 NAMES = (*LINUX, "seatbelt")
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from assay.errors import UsageError
 
+CHOICE = "ASSAY_SANDBOX_BACKEND"
+
 
 class SandboxUnavailable(UsageError):
     """No backend works on this machine."""
