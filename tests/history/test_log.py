@@ -133,6 +133,15 @@ def test_a_key_from_the_environment_is_never_saved(store, tmp_path, monkeypatch)
     assert key[:12] not in log.path.read_text() + (tmp_path / "copy").read_text()
 
 
+def test_what_the_conversation_redacts_is_not_saved(store):
+    log = store.create()
+    log.conversation.redact = lambda value: value.replace("hunter22", "[hidden]") if type(value) is str else value
+    log.conversation.add(UserMessage("Use hunter22."))
+    log.conversation.add(AssistantMessage("", (call("login", words=["hunter22"]),), "", Opaque("p:m", ["hunter22"])))
+    for saved in (log, store.fork(log.conversation)):
+        assert "hunter22" not in saved.path.read_text() and "[hidden]" in saved.path.read_text()
+
+
 def test_a_log_that_cannot_be_written_warns_once_and_catches_up(store):
     store.folder.parent.mkdir(parents=True)
     store.folder.write_text("in the way")

@@ -35,8 +35,10 @@ WORTH_A_SUMMARY = 0.15
 
 MAX_IDLE_COMPACTIONS = 3
 # One refusal of a short request is no reason to believe in a tiny window.
-MIN_LEARNED_WINDOW = 4_000
+MIN_LEARNED_WINDOW = 8_000
 MAX_TOKEN_RATIO = 3
+# In a shorter request, the service's fixed overhead would pass for a dense tokenizer.
+MIN_TOKENS_FOR_RATIO = 1_000
 
 
 @dataclass
@@ -57,7 +59,8 @@ class _Gauge:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Replied) and self.sent:
-            self.ratio = max(1, min(MAX_TOKEN_RATIO, event.usage.input / self.sent))
+            if self.sent >= MIN_TOKENS_FOR_RATIO:
+                self.ratio = max(1, min(MAX_TOKEN_RATIO, event.usage.input / self.sent))
             self.surplus = max(0, event.usage.input - int(self.sent * self.ratio))
             if self.promised:
                 self.futile = self.futile + 1 if event.usage.input > self.promised else 0
@@ -86,7 +89,8 @@ class Compactor(Hook):
             return
         gauge, estimate = self._gauge(turn.conversation), estimate_tokens(turn.request())
         used = int(estimate * gauge.ratio) + gauge.surplus
-        if turn.overflow and used < turn.profile.window:
+        # An attachment can be refused for its bytes, which says nothing of the window.
+        if turn.overflow and not any(map(_has_attachments, turn.conversation.messages)):
             gauge.ceilings[turn.model.name] = max(used, MIN_LEARNED_WINDOW)
         window = min(turn.profile.window, gauge.ceilings.get(turn.model.name, turn.profile.window))
         if turn.overflow or used > window * COMPACT_AT:
@@ -105,9 +109,8 @@ class Compactor(Hook):
             return
         window = int(turn.profile.window / self._gauge(turn.conversation).ratio)
         summary = await summarise(turn, messages, window, focus)
-        _replace_history(
-            turn, [*_users_words(messages, int(window * USER_MESSAGES)), summary], "Summarised the conversation"
-        )
+        words = _users_words(messages, int(window * USER_MESSAGES))
+        _replace_history(turn, [*words, summary], "Summarised the conversation")
 
     async def _make_room(self, turn: Turn, window: int, real_window: int) -> None:
         """`window` is what to make room in, which after a refusal may be far less than `real_window`."""
@@ -188,6 +191,10 @@ def _users_words(messages: Sequence[Message], budget: int, spare_last: bool = Tr
 
 def _is_users(message: Message) -> bool:
     return isinstance(message, UserMessage) and not message.from_assay
+
+
+def _has_attachments(message: Message) -> bool:
+    return not isinstance(message, AssistantMessage) and bool(message.attachments)
 
 
 def _unpinned(messages: Sequence[Message]) -> list[Message]:

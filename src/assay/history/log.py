@@ -3,9 +3,7 @@
 import fcntl
 import json
 import os
-import re
 import weakref
-from collections.abc import Iterable
 from io import FileIO
 from pathlib import Path
 
@@ -14,11 +12,9 @@ from assay.core.events import Event, HistoryReset, MessageAdded, Notice, Replied
 from assay.core.messages import JsonObject, Message, UserMessage
 from assay.errors import UsageError
 from assay.history.header import header_record
-from assay.history.records import line_of, message_record, replay, snapshot, usage_record
+from assay.history.masking import Mask
+from assay.history.records import message_record, replay, snapshot, usage_record
 from assay.places import private_dir
-
-MAX_TITLE_CHARS = 100
-_MIN_KEY_CHARS = 12
 
 # A file lock also shuts out its own process, so within one process the newest writer takes the file over.
 _writers: "weakref.WeakValueDictionary[Path, ConversationLog]" = weakref.WeakValueDictionary()
@@ -39,7 +35,7 @@ class ConversationLog:
         # The file's size while it holds exactly this conversation, else None.
         self._size: int | None = None
         self._warned = False
-        self._keys = keys_in_environment()
+        self._mask = Mask(conversation)
         conversation.listeners.insert(0, self)
 
     @classmethod
@@ -110,32 +106,11 @@ class ConversationLog:
                 records = snapshot(self.conversation, as_reset=self._size > 0)
                 records += [record] if record["type"] == "started" else []
                 if not self._size:
-                    records.insert(0, header_record(title=title_of(self.conversation, self._keys), **self._facts))
-        data = memoryview(encode(records, self._keys))
+                    records.insert(0, header_record(title=self._mask.title(), **self._facts))
+        data = memoryview(self._mask.lines(records))
         self._size = (self._size or 0) + len(data)
         while data:
             data = data[self._file.write(data) :]
-
-
-def title_of(conversation: Conversation, keys: Iterable[bytes] = ()) -> str:
-    first = next((m.text for m in conversation.messages if isinstance(m, UserMessage) and not m.from_assay), "")
-    # Before the cut, which could leave most of a key.
-    for key in keys:
-        first = first.replace(key.decode(), "[key]")
-    return " ".join(first[: MAX_TITLE_CHARS * 20].split())[:MAX_TITLE_CHARS]
-
-
-def keys_in_environment() -> list[bytes]:
-    values = (value.strip() for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN")))
-    return [value.encode() for value in values if re.fullmatch(rf"[A-Za-z0-9_.+/=-]{{{_MIN_KEY_CHARS},}}", value)]
-
-
-def encode(records: Iterable[JsonObject], keys: Iterable[bytes]) -> bytes:
-    """Lines to save. A key that was pasted, or that a tool printed, is left out."""
-    data = b"".join(map(line_of, records))
-    for key in keys:
-        data = data.replace(key, b"[key]")
-    return data
 
 
 def _is_preamble(message: Message) -> bool:

@@ -11,7 +11,8 @@ from assay.core.messages import AssistantMessage, JsonObject, Message
 from assay.errors import UsageError
 from assay.history.catalog import SUFFIX, Catalog, Saved, describe
 from assay.history.header import header_record
-from assay.history.log import ConversationLog, encode, keys_in_environment, title_of
+from assay.history.log import ConversationLog
+from assay.history.masking import Mask
 from assay.history.records import (
     read_records,
     replay,
@@ -36,7 +37,7 @@ class Store(Catalog):
         """A new conversation that starts as a copy of a live or a saved one."""
         original = source if isinstance(source, Conversation) else load(self.find(source))
         copy = Conversation(original.messages, dict(original.state))
-        copy.usage = original.usage
+        copy.usage, copy.redact = original.usage, original.redact
         copy.close_open_calls([call.id for call in copy.open_calls()])
         log = self.create(copy)
         log.write(usage_record(copy.usage))
@@ -60,8 +61,8 @@ def save(conversation: Conversation, path: Path) -> None:
     """Write one file, all at once, for its owner only."""
     import tempfile
 
-    keys = keys_in_environment()
-    data = encode([header_record(title=title_of(conversation, keys)), *snapshot(conversation)], keys)
+    mask = Mask(conversation)
+    data = mask.lines([header_record(title=mask.title()), *snapshot(conversation)])
     try:
         target = Path(os.path.realpath(path.expanduser()))
         target.parent.mkdir(parents=True, exist_ok=True)
