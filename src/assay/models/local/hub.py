@@ -93,7 +93,7 @@ class Repository:
             status = getattr(getattr(error, "response", None), "status_code", None)
             if status in (401, 403, 404):
                 raise HubRefusedError(
-                    f"The model hub refused {self.name} (HTTP {status}). Check the name, or set HF_TOKEN if it is gated."
+                    f"The model hub refused {self.name} (HTTP {status}). Check the name; a gated model needs HF_TOKEN."
                 ) from error
             cause = f"HTTP {status}" if status else type(error).__name__
             raise HubUnreachableError(

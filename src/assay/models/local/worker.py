@@ -21,6 +21,8 @@ from assay.models.local.weights import find_weights
 MAX_DEFAULT_WINDOW = 32_768
 PROGRESS_SECONDS = 0.2
 PROMPT_CACHE_MIB = 2048
+# The server notices a cancelled request only between batches, and its usual batch can take a CPU minutes.
+CPU_BATCH_TOKENS = 64
 
 
 class _Reporter:
@@ -81,6 +83,8 @@ def _serve(weights: Path, window: int | None, key: str) -> Any:
     params.cache_prompt = True
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.verbosity = 1
+    if all(device["name"] in ("CPU", "BLAS") for device in xllamacpp.get_device_info()):
+        params.n_batch = params.n_ubatch = CPU_BATCH_TOKENS
     try:
         return xllamacpp.Server(params)
     except RuntimeError as error:
