@@ -6,6 +6,7 @@ Only what is exported here and from `assay.testing` is public. Each name is impo
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from assay.agent.agent import Agent as Agent
+    from assay.agent.mcp.servers import McpServers as McpServers
     from assay.coder.coder import Coder as Coder
     from assay.coder.report import Report as Report
     from assay.coder.toolbox import toolbox as toolbox
@@ -37,11 +38,13 @@ if TYPE_CHECKING:
     from assay.errors import ModelError as ModelError
     from assay.errors import ToolError as ToolError
     from assay.errors import UsageError as UsageError
+    from assay.policy.approval import Approval as Approval
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "agent.agent": "Agent",
+    "agent.mcp.servers": "McpServers",
     "coder.coder": "Coder",
     "coder.report": "Report",
     "coder.toolbox": "toolbox",
@@ -51,6 +54,7 @@ _HOMES = {
     "core.tools": "Output Tool tool",
     "core.turn": "Hook",
     "errors": "AssayError InvalidAnswerError ModelError ToolError UsageError",
+    "policy.approval": "Approval",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

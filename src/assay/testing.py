@@ -23,7 +23,7 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
 class ScriptedModel(Model):
     """Gives the replies that it was handed, in order, and keeps every request in `requests`.
 
-    A reply is text, a `call(...)`, a list of both, an exception to raise, or a function from the request to one of those.
+    A reply is text, a `call(...)`, a list of both, an exception to raise, or a function from the request to these.
     """
 
     name = "scripted"

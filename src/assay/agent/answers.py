@@ -30,7 +30,7 @@ class TypedAnswer(Hook):
 
     @property
     def instruction(self) -> str:
-        return f"Give your final answer as one JSON object, and nothing else, that fits this schema:\n{json.dumps(self._schema)}"
+        return f"Answer with only one JSON object that fits this schema:\n{json.dumps(self._schema)}"
 
     async def before_request(self, turn: Turn) -> None:
         # An enforced schema leaves many models no way to call a tool, so it waits until tools are out of play.

@@ -105,7 +105,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
-def _shared_flags() -> argparse.ArgumentParser:
+def _shared_flags() -> _Parser:
     shared = _Parser(prog="assay", add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     shared.add_argument("-C", dest="directory", metavar="DIR", help="work in this folder")
     shared.add_argument("--continue", dest="go_on", action="store_true", help="go on with the latest conversation")

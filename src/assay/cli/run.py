@@ -15,7 +15,7 @@ from assay.cli.text import printable
 from assay.coder.coder import Coder
 from assay.coder.report import Report
 from assay.core.events import Event, Finished, json_line
-from assay.errors import AssayError, UsageError
+from assay.errors import UsageError
 from assay.project.settings import Settings
 from assay.workspace.text import decode
 
@@ -46,8 +46,8 @@ def main(args: Namespace, settings: Settings) -> int:
 
     try:
         run_until_signalled(run())
-    except (AssayError, KeyboardInterrupt):
-        if not reports:
+    except (Exception, KeyboardInterrupt):
+        if not (reports and reports[-1].exit_code) or args.verbose > 1:
             raise
     finally:
         progress.clear()

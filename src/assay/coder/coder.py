@@ -72,13 +72,13 @@ class Coder(Front):
         for skill in self.skills:
             workspace.fence.allow_reading(skill.folder)
         self.instructions = instructions_for(self.root, self.warnings.append)
-        added = extensions(workspace, settings)
-        self.own_tools = [*added.tools, *tools]
+        added = extensions(workspace, settings, self.recorder)
+        own_tools: list[Callable[..., Any]] = [*added.tools, *tools]
         # What a subagent inherits.
         self.guards: list[Hook] = [self.redactor, self.policy, self.checking, self.recorder, *added.guards, *hooks]
         self.agent = Agent(
             model if isinstance(model, Model) else settings.model,
-            [*workspace_tools(workspace), *checking_tools(workspace, self.verifier), *self.own_tools],
+            [*workspace_tools(workspace), *checking_tools(workspace, self.verifier), *own_tools],
             system_prompt(self.root, self.instructions, skills_prompt(self.skills)),
             settings.max_steps,
             hooks=[*self.guards, *added.hooks],
@@ -164,7 +164,7 @@ class Coder(Front):
         self._log = log
         self.agent.conversation = log.conversation
         self.timeline = Timeline(log.conversation, self.journal)
-        log.conversation.redact = self.redactor.redact
+        log.conversation.redact = self.redactor.redacted
         log.conversation.listeners.append(self._hear)
 
     def _hear(self, event: Event) -> None:

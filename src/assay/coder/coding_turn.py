@@ -63,7 +63,7 @@ class CodingTurn:
         if small and not self._needs_loop:
             from assay.coder.guided.guide import guide
 
-            await guide(turn, self._message.text, coder.workspace.files, self._search, settings, read_only)
+            await guide(coder, turn, self._message.text, self._search, read_only)
         elif (settings.attempts or 1) > 1 and not read_only:
             from assay.coder.attempts import try_repeatedly
 
@@ -82,8 +82,14 @@ class CodingTurn:
                 result.stop != "finished" or not is_acceptable(judgement, coder.settings.allow_old_failures)
             )
         report = Report(result.text, result.stop, result.steps, result.usage, judgement, exit_code)
-        report = replace(report, session=coder.session, kept=self._search.kept, error=str(failure or ""))
+        report = replace(report, session=coder.session, kept=self._search.kept, error=_explained(failure))
         with suppress(AssayError):
             backend = coder.workspace.shell.backend
             report = replace(report, sandbox=backend.name, sandbox_gaps=tuple(backend.gaps))
         return coder.redactor.redacted(report)
+
+
+def _explained(failure: BaseException | None) -> str:
+    if isinstance(failure, AssayError):
+        return str(failure)
+    return f"Internal error: {failure!r}. Run again with -vv for a traceback." if isinstance(failure, Exception) else ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from assay.checks.verifier import Verifier
+from assay.coder.recording import Recorder
 from assay.core.tools import Tool
 from assay.core.turn import Hook
 from assay.policy.rules import without_denied
@@ -47,12 +48,14 @@ def model_options(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
 
 
-def extensions(workspace: Workspace, settings: Settings) -> Extensions:
+def extensions(workspace: Workspace, settings: Settings, recorder: Recorder) -> Extensions:
     found = Extensions()
     if settings.hooks:
-        from assay.coder.user_hooks import UserHooks
+        from assay.coder.user_hooks import StopHooks, UserHooks
 
-        found.guards.append(UserHooks(workspace, settings.hooks))
+        commands = UserHooks(workspace, settings.hooks)
+        found.guards.append(commands)
+        found.hooks.append(StopHooks(commands, recorder))
     if settings.plugins:
         from assay.coder.plugins import load_plugins
 

@@ -1,6 +1,7 @@
 """Let the checks drive a search: keep what makes things better, roll back the rest, and check nothing twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from assay.checks.results import CheckResult
@@ -9,6 +10,10 @@ from assay.coder.recording import Recorder
 from assay.coder.report import is_acceptable
 from assay.core.events import Emit, Notice
 from assay.core.threads import in_thread
+
+# A sampled candidate may loop for ever, so it gets this multiple of the starting tree's time, and no less than this.
+CANDIDATE_SLOWDOWN = 10
+MIN_CANDIDATE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,19 @@ class Search:
     async def begin(self) -> None:
         tree = await self._checking.verifier.starting_tree()
         self.start = self.best = Standing(0, tree, await self._checking.run_checks(self._emit))
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        verifier = self._checking.verifier
+        patience = verifier.timeout
+        # A suite that could not start says nothing of how long it takes.
+        if all(result.ran for result in self.start.results):
+            usual = max((result.seconds for result in self.start.results), default=0)
+            verifier.timeout = min(patience, max(MIN_CANDIDATE_SECONDS, CANDIDATE_SLOWDOWN * usual))
+        try:
+            yield
+        finally:
+            verifier.timeout = patience
 
     def restart(self) -> None:
         """A fresh context has heard no objection and read no file."""

@@ -53,7 +53,7 @@ class Timeline:
     async def undo(self, force: bool = False) -> Rewound | None:
         if not self._turns:
             files = await in_thread(self._journal.undo, None, force)
-            return files and self._files_only(files, "took back")
+            return self._files_only(files, "took back") if files else None
         *earlier, last = self._turns
         files = None if last["recorded"] is None else await in_thread(self._journal.undo, last["recorded"], force)
         conversation = self._conversation
@@ -67,7 +67,7 @@ class Timeline:
     async def redo(self, force: bool = False) -> Rewound | None:
         if not self._undone:
             files = await in_thread(self._journal.redo, None, force)
-            return files and self._files_only(files, "restored")
+            return self._files_only(files, "restored") if files else None
         undone = self._undone[-1]
         files = None if undone.recorded is None else await in_thread(self._journal.redo, undone.recorded, force)
         self._undone.pop()

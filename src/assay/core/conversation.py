@@ -21,10 +21,11 @@ class Conversation:
         # Messages that arrived during a turn and join the history at the next tool boundary.
         self.inbox: list[UserMessage] = []
         self.listeners: list[Emit] = []
-        # Hides secrets in what the harness says, such as a check's output.
-        self.redact: Callable[[str], str] = str
+        # Hides secrets in an event, or in text that the harness is about to send.
+        self.redact: Callable[[Any], Any] = lambda value: value
 
     def emit(self, event: Event) -> None:
+        event = self.redact(event)
         for listener in tuple(self.listeners):
             listener(event)
 

@@ -76,7 +76,7 @@ class _Checker:
         return target
 
     def _first_fit(self, value: Any, options: list[Any], where: str, depth: int) -> Any:
-        problems = []
+        problems: list[str] = []
         # An option that fits as it stands wins over one that would need mending.
         for checker in (_Checker(self.root, False), self) if self.mend else (self,):
             problems = []
@@ -148,7 +148,7 @@ def _check_bounds(value: Any, schema: JsonObject, where: str) -> None:
     for keyword, kinds, holds, wording in _BOUNDS:
         if type(limit := schema.get(keyword)) in (int, float) and any(_is(value, kind) for kind in kinds):
             size = len(value) if isinstance(value, str | list) else value
-            if not holds(size, limit):
+            if not holds(size, schema[keyword]):
                 raise InvalidValueError(f"{where or 'the value'} must be {wording.format(limit)}")
     if isinstance(value, str) and "pattern" in schema:
         try:

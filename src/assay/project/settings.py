@@ -183,5 +183,7 @@ def _plain(value: Any, schema: dict[str, Any]) -> Any:
 def _suggestion(key: str) -> str:
     import difflib
 
-    near = difflib.get_close_matches(key, SETTING_FIELDS, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"The settings are: {', '.join(SETTING_FIELDS)}."
+    near = difflib.get_close_matches(key, SETTING_FIELDS, n=2)
+    return (
+        f"Did you mean {' or '.join(map(repr, near))}?" if near else f"The settings are: {', '.join(SETTING_FIELDS)}."
+    )

@@ -1,18 +1,25 @@
 """Choose how to guide a small model through a task."""
 
+from typing import TYPE_CHECKING
+
+from assay.coder.checking import CheckBeforeStop
 from assay.coder.guided import questions
+from assay.coder.guided.intent import intent_of
 from assay.coder.guided.narrowing import CHANGING, LOOKING, layout, narrowed
 from assay.coder.guided.repair import DEFAULT_ATTEMPTS, Repair
 from assay.coder.guided.sources import Sources
 from assay.coder.search import Search
+from assay.core.dispatch import clip
+from assay.core.events import Notice
 from assay.core.loop import loop
 from assay.core.messages import AssistantMessage
 from assay.core.threads import in_thread
 from assay.core.turn import Hook, Turn
-from assay.project.settings import Settings
-from assay.workspace.files import Files
 
-SYSTEM = "Answer briefly, from the files shown."
+if TYPE_CHECKING:
+    from assay.coder.coder import Coder
+
+MAX_INSTRUCTION_CHARS = 1_000
 
 
 class _LookFirst(Hook):
@@ -23,19 +30,38 @@ class _LookFirst(Hook):
             turn.tool_choice = "auto" if turn.steps else "required"
 
 
-async def guide(turn: Turn, task: str, files: Files, search: Search, settings: Settings, read_only: bool) -> None:
+async def guide(coder: "Coder", turn: Turn, task: str, search: Search, read_only: bool) -> None:
+    settings, files = coder.settings, coder.workspace.files
+    intent = intent_of(task)
+    if settings.check and intent == "talk":
+        intent = "change"
+    if read_only and intent != "talk":
+        intent = "question"
+    instructions = clip(coder.instructions, MAX_INSTRUCTION_CHARS)
     sources = await in_thread(Sources, files)
-    asking = read_only or (not settings.check and questions.is_question(task))
-    if asking:
-        done = await questions.answer(turn, task, sources, SYSTEM)
-    else:
+    done = False
+    if intent == "question":
+        done = await questions.answer(turn, task, sources, instructions)
+    elif intent == "change":
         await search.begin()
-        done = await Repair(turn, task, search, files, settings.without).run(settings.attempts or DEFAULT_ATTEMPTS)
+        repair = Repair(turn, task, instructions, search, files, settings.without)
+        with search.impatient():
+            done = await repair.run(settings.attempts or DEFAULT_ATTEMPTS)
     if done:
         turn.conversation.add(AssistantMessage(turn.text or "I have no answer."))
+        await _conclude(turn)
+    if turn.stop is None:
+        turn.tools = narrowed(turn.tools, LOOKING if read_only or intent == "question" else CHANGING, sources, task)
+        turn.system = "\n".join(filter(None, ("You are a coding agent.", layout(sources, task), instructions)))
+        turn.hooks = [*([] if intent == "talk" else [_LookFirst()]), *turn.hooks]
+        await loop(turn)
+
+
+async def _conclude(turn: Turn) -> None:
+    """End the turn, unless the user has said more. The search has already had the checks' verdict."""
+    for hook in turn.hooks:
+        if turn.stop is None and not isinstance(hook, CheckBeforeStop) and (objection := await hook.before_stop(turn)):
+            turn.emit(Notice(objection, warning=True))
+            turn.stop = "gave_up"
+    if not turn.conversation.inbox:
         turn.stop = turn.stop or "finished"
-        return
-    turn.tools = narrowed(turn.tools, LOOKING if asking else CHANGING, sources, task)
-    turn.system = f"{SYSTEM}\n{layout(sources, task)}"
-    turn.hooks = [_LookFirst(), *turn.hooks]
-    await loop(turn)

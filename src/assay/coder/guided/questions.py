@@ -14,29 +14,19 @@ from assay.core.turn import Turn
 MAX_EVIDENCE_CHARS = 1_500
 MAX_PASSAGES = 3
 MAX_ANSWER_TOKENS = 300
+SYSTEM = "Answer briefly, from the files shown."
 
-_ASKING = re.compile(
-    r"(what|which|where|who|whose|when|why|how|is|are|does|do|did|explain|describe|list|show|tell|summari[sz]e|name)\b",
-    re.I,
-)
-_REQUESTING = re.compile(
-    r"(^|[.!?]\s+|\b(you|please|and)\s+)(fix|add|make|change|implement|write|create|rename|remove)\b", re.I
-)
 _ABOUT_LAYOUT = re.compile(
     r"\b(files|folders|directories|modules|layout|structure|contents?|what(?: is|'s) in)\b", re.I
 )
 
 
-def is_question(task: str) -> bool:
-    return bool("?" in task or _ASKING.match(task.strip())) and not _REQUESTING.search(task.strip())
-
-
-async def answer(turn: Turn, question: str, sources: Sources, system: str) -> bool:
+async def answer(turn: Turn, question: str, sources: Sources, instructions: str) -> bool:
     """False if no part of the project matches the question, in which case nothing was done."""
     evidence = await _look(turn, question, sources)
     if not evidence:
         return False
-    request = Request((UserMessage("\n\n".join([*evidence, question])),), system)
+    request = Request((UserMessage("\n\n".join([*evidence, question])),), f"{SYSTEM}\n{instructions}".strip())
     reply = await turn.send(replace(request, max_tokens=MAX_ANSWER_TOKENS, temperature=0))
     turn.steps += 1
     turn.text = reply.message.text.strip()
@@ -67,7 +57,8 @@ def _passages(question: str, sources: Sources, files: list[str]) -> list[tuple[s
     scores = relevance(question, [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in units])
     scores = [score * (0.5 if is_test(unit.path) else 1) for score, unit in zip(scores, units, strict=True)]
     ranked = sorted(zip(scores, units, strict=True), key=lambda pair: -pair[0])[:MAX_PASSAGES]
-    passages, room = [], MAX_EVIDENCE_CHARS
+    passages: list[tuple[str, int, int]] = []
+    room = MAX_EVIDENCE_CHARS
     for score, unit in ranked:
         if (files or score > 0.6 * ranked[0][0]) and (not passages or len(unit.text) <= room):
             passages.append((unit.path, unit.start, len(unit.lines)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from assay.checks.results import CheckResult, Failure
+from assay.coder.guided.missing import missing_functions
 from assay.coder.guided.sources import Sources, is_code, is_test
 from assay.coder.guided.units import Unit
 from assay.coder.guided.words import relevance
@@ -89,8 +90,26 @@ class Ranking:
             self._add_failures(scores, any(result.passed for result in results))
         else:
             scores = {unit: score or 0.01 for unit, score in scores.items()}
+        scores |= dict.fromkeys(missing := missing_functions(task, self.failures, self.units, sources), 5.0)
+        if missing and not self.failing_tests:  # The tests could not even be loaded.
+            self.failing_tests = [
+                u for u in self.units if u.name and is_test(u.path) and missing[0].name in u.identifiers
+            ]
         ranked = sorted(scores.items(), key=lambda item: -item[1] * _size_prior(item[0]))
         self.suspects = [Suspect(unit, score * _size_prior(unit)) for unit, score in ranked if score > 0]
+
+    def evidence_for(self, unit: Unit) -> tuple[Failure | None, Unit | None]:
+        """The failure that says most about a unit, and the test behind it."""
+
+        def bearing(failure: Failure) -> float:
+            test = self.test_of(failure)
+            places = (*failure.trace, (failure.path, failure.line))
+            passes_through = any(self._unit_at(path, line) == unit for path, line in places)
+            return passes_through + (self.graph.reach([test]).get(unit, 0) if test else 0)
+
+        failure = max(self.failures[:MAX_TESTS], key=bearing, default=None)
+        mentioning = (test for test in self.failing_tests if unit.name in test.identifiers)
+        return failure, (self.test_of(failure) if failure else None) or next(mentioning, None)
 
     def test_of(self, failure: Failure) -> Unit | None:
         for path, line in (*failure.trace, (failure.path, failure.line)):
@@ -121,9 +140,9 @@ class Ranking:
             # Code that passing tests also go through is less likely to be wrong.
             scores[unit] += 1.5 * blame / (1 + sum(unit in reach for reach in passing)) ** 0.3
         innermost = [failure.trace[-1] if failure.trace else (failure.path, failure.line) for failure in self.failures]
-        for unit in {self._unit_at(path, line) for path, line in innermost[:MAX_TESTS]}:
-            if unit in scores:
-                scores[unit] += 1
+        for raised_in in {self._unit_at(path, line) for path, line in innermost[:MAX_TESTS]}:
+            if raised_in in scores:
+                scores[raised_in] += 1
 
 
 def _size_prior(unit: Unit) -> float:

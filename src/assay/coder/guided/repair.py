@@ -14,12 +14,16 @@ from assay.core.turn import Turn
 from assay.workspace.files import Files
 
 DEFAULT_ATTEMPTS = 30
+MAX_TASK_CHARS = 3_000
 
 
 class Repair:
-    def __init__(self, turn: Turn, task: str, search: Search, files: Files, without: Collection[str]) -> None:
+    def __init__(
+        self, turn: Turn, task: str, instructions: str, search: Search, files: Files, without: Collection[str]
+    ) -> None:
         self._turn = turn
         self._task = task
+        self._instructions = instructions
         self._search = search
         self._files = files
         self._without = without
@@ -38,7 +42,8 @@ class Repair:
                     turn.stop = "budget" if turn.over_budget else "max_steps"
                     break
                 search.attempts += 1
-                if await self._apply(await proposer.propose()) and not search.solved:
+                improved = await self._apply(await proposer.propose())
+                if not search.solved and (self._take_steering() or improved):
                     proposer = await self._survey()
         finally:
             await search.go_to(search.best)
@@ -46,16 +51,25 @@ class Repair:
             turn.text = changed if search.solved else f"{changed} No attempt passed the checks.".strip()
         return True
 
+    def _take_steering(self) -> bool:
+        conversation, before = self._turn.conversation, self._task
+        while conversation.inbox:
+            conversation.add(conversation.inbox.pop(0))
+            self._task += f"\n{conversation.messages[-1].text}"
+        return self._task != before
+
     async def _survey(self) -> Proposer:
         results = self._search.best.results
         self._sources = await in_thread(Sources, self._files)
         ranking = await in_thread(Ranking, self._sources, self._task, results, informed="ranking" not in self._without)
-        return Proposer(self._turn, self._task, ranking, results, self._without)
+        return Proposer(
+            self._turn, f"{self._instructions}\n\n{self._task[:MAX_TASK_CHARS]}", ranking, results, self._without
+        )
 
     async def _apply(self, proposal: Proposal) -> bool:
         """Try each version that is new. True once one is kept."""
         unit, search = proposal.unit, self._search
-        source = self._sources.texts[unit.path]
+        source = self._sources.texts.get(unit.path, "")
         self._tried |= {(search.best.tree, unit.path, mark) for mark in (None, fingerprint(unit.path, source))}
         where = f"{unit.name} in {unit.path}" if unit.name else unit.path
         any_new = False
@@ -65,7 +79,8 @@ class Repair:
                 continue
             self._tried.add(key)
             any_new = True
-            old, new = (unit.text, "\n".join(lines)) if source.count(unit.text) == 1 else (source, text)
+            is_unique = source.count(unit.text) == 1 and not unit.is_new
+            old, new = (unit.text, "\n".join(lines)) if is_unique else (source, text)
             result = await use_tool(self._turn, "edit_file", path=unit.path, old_string=old, new_string=new)
             if result.is_error:  # It was refused, and another sample would be too.
                 self._turn.stop = "gave_up"

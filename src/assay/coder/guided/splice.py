@@ -19,6 +19,8 @@ def code_in(reply: str) -> str:
 
 def replaced(text: str, unit: Unit, lines: Sequence[str]) -> str:
     old = text.split("\n")
+    if unit.is_new and unit.start:
+        lines = [""] * (2 if language_of(unit.path) == "python" and not unit.owner else 1) + list(lines)
     return "\n".join([*old[: unit.start], *lines, *old[unit.end :]])
 
 
@@ -43,7 +45,7 @@ def partial_rewrites(unit: Unit, lines: Sequence[str]) -> Iterator[list[str]]:
         parts.append((start, end, lines[new_start:new_end]))
         if end - start == new_end - new_start > 1:
             parts += [(start + i, start + i + 1, [lines[new_start + i]]) for i in range(end - start)]
-    for start, end, new in parts[:MAX_PARTS] if len(parts) > 1 else ():
+    for start, end, new in parts[:MAX_PARTS] if len(parts) > 1 and not unit.is_new else ():
         yield [*unit.lines[:start], *new, *unit.lines[end:]]
 
 

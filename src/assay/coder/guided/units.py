@@ -56,10 +56,12 @@ class Unit:
     # How many of the lines declare the function: decorators, signature and documentation.
     head: int = 0
     owner: str = ""
+    # A function still to be written: `lines` is how it starts, and `start` is where it goes.
+    is_new: bool = False
 
     @property
     def end(self) -> int:
-        return self.start + len(self.lines)
+        return self.start + (0 if self.is_new else len(self.lines))
 
     @cached_property
     def text(self) -> str:

@@ -5,9 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-_COMMON = frozenset(
-    ["a", "about", "all", "an", "and", "any", "are", "as", "at", "be", "but", "by", "can", "code", "const", "def", "do", "does", "file", "files", "fix", "for", "from", "func", "function", "has", "have", "how", "if", "in", "into", "is", "it", "its", "let", "make", "me", "must", "my", "no", "not", "of", "on", "or", "our", "pass", "please", "project", "return", "returns", "self", "should", "so", "test", "tests", "that", "the", "their", "them", "then", "there", "this", "to", "use", "used", "we", "what", "when", "where", "which", "while", "who", "why", "with", "you", "fail", "fails", "failing", "bug", "wrong", "py", "js", "go"]
-)
+_COMMON_WORDS = """
+a about all an and any are as at be but by can code const def do does file files fix for from func function has have
+how if in into is it its let make me must my no not of on or our pass please project return returns self should so
+test tests that the their them then there this to use used we what when where which while who why with you fail
+fails failing bug wrong py js go
+"""
+_COMMON = frozenset(_COMMON_WORDS.split())
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ing|ed|ies|es|s|e|y)$")
 
 

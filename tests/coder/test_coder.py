@@ -1,0 +1,118 @@
+import asyncio
+from dataclasses import dataclass
+
+import pytest
+from support.verdicts import bash, edit, lay_out, write
+
+from assay import Agent, Coder, ModelError, toolbox
+from assay.testing import ScriptedModel, call
+
+ANSWER = {"answer.txt": "41\n"}
+CHECK = "grep -qx 42 answer.txt"
+
+
+def test_toolbox_gives_any_agent_the_fenced_tools(project):
+    (project.parent / "outside.txt").write_text("private")
+    model = ScriptedModel([write("a.txt", "hi"), bash("cat a.txt"), call("read_file", path="../outside.txt")], "ok")
+    Agent(model, tools=toolbox(project)).chat("go")
+    assert model.messages[-2].text.strip() == "hi"
+    assert model.messages[-1].text.startswith("error: path is outside of allowed directory")
+
+
+def test_a_coder_takes_the_users_own_tools_and_answers_in_a_shape(project):
+    @dataclass
+    class Count:
+        files: int
+
+    def ticket(number: int) -> str:
+        return f"ticket {number}"
+
+    model = ScriptedModel(call("ticket", number=7), '{"files": 0}')
+    with Coder(project, model, tools=[ticket]) as coder:
+        assert coder.ask("Count.", Count) == Count(0)
+    assert model.messages[-1].text == "ticket 7"
+    assert {"read_file", "bash", "check", "give_up"} <= set(model.tool_names)
+    assert not {"workflow", "agent", "ask_user"} & set(model.tool_names)
+
+
+def test_a_failing_check_goes_back_a_bounded_number_of_times(project):
+    model = ScriptedModel(*["Done."] * 9)
+    with Coder(lay_out(project, ANSWER), model, check=[CHECK], check_retries=2) as coder:
+        report = coder.run("Fix it.")
+    assert (report.verdict, report.exit_code, len(model.requests)) == ("failed", 1, 3)
+    assert CHECK in model.messages[-1].text
+
+
+def test_a_turn_that_fails_midway_still_reports_and_can_be_undone(project):
+    events = []
+    model = ScriptedModel(edit("answer.txt", "41", "43"), ModelError("The service is down."))
+    with Coder(lay_out(project, ANSWER), model, on_event=events.append) as coder:
+        with pytest.raises(ModelError):
+            coder.run("Fix it.")
+        report = events[-1].result
+        assert (report.stop, report.exit_code, report.changed) == ("error", 3, ["answer.txt"])
+        asyncio.run(coder.aundo())
+    assert (project / "answer.txt").read_text() == "41\n"
+
+
+async def test_undo_takes_back_files_and_conversation_together_also_after_a_resume(project):
+    model = ScriptedModel("Hello.", edit("answer.txt", "41", "42"), "Fixed.")
+    async with Coder(lay_out(project, ANSWER), model) as first:
+        await first.arun("Hi.")
+        await first.arun("Fix it.")
+    async with Coder(project, model, resume=first.session) as coder:
+        await coder.aundo()
+        assert [message.text for message in coder.conversation.messages] == ["Hi.", "Hello."]
+        assert (project / "answer.txt").read_text() == "41\n"
+        assert not coder.conversation.state["pinned.files"]
+        await coder.aredo()
+        assert coder.conversation.messages[-1].text == "Fixed."
+        assert (project / "answer.txt").read_text() == "42\n"
+
+
+def test_what_a_check_destroys_can_be_undone(project):
+    model = ScriptedModel(write("check.sh", "rm answer.txt"), "Done.")
+    with Coder(lay_out(project, ANSWER), model, check=["sh check.sh"]) as coder:
+        coder.run("Go.")
+        assert not (project / "answer.txt").exists()
+        coder.journal.undo()
+    assert sorted(path.name for path in project.iterdir()) == ["answer.txt"]
+
+
+def test_an_attempt_that_does_not_help_is_rolled_back_and_the_next_starts_afresh(project):
+    wrong = [[edit("answer.txt", "41", "43"), write("junk.txt", "x")], "Done."]
+    model = ScriptedModel(*wrong, edit("answer.txt", "41", "42"), "Really done.")
+    with Coder(lay_out(project, ANSWER), model, check=[CHECK], attempts=3, check_retries=0) as coder:
+        report = coder.run("Fix it.")
+    assert (report.verdict, report.kept, report.changed) == ("verified", "attempt 2", ["answer.txt"])
+    task, lesson = model.requests[2].messages
+    assert task.text == "Fix it."
+    assert "rolled back" in lesson.text
+    assert "+43" in lesson.text
+
+
+def test_a_search_that_fails_leaves_the_starting_tree_and_checks_no_candidate_twice(project):
+    events = []
+    model = ScriptedModel(*[edit("answer.txt", "41", "43"), "Done."] * 3)
+    options = {"check": [CHECK], "attempts": 3, "check_retries": 0, "on_event": events.append}
+    with Coder(lay_out(project, ANSWER), model, **options) as coder:
+        report = coder.run("Fix it.")
+    assert (report.verdict, report.exit_code, report.changed) == ("failed", 1, [])
+    assert report.kept.startswith("the starting tree")
+    assert sum(event.type == "check_started" for event in events) == 2
+
+
+def test_a_search_that_fails_leaves_its_best_attempt(project):
+    model = ScriptedModel(edit("answer.txt", "41", "42"), "Done.", edit("answer.txt", "42", "0"), "Done.")
+    with Coder(lay_out(project, ANSWER), model, check=[CHECK, "false"], attempts=2, check_retries=0) as coder:
+        report = coder.run("Fix it.")
+    assert (report.verdict, report.kept) == ("failed", "attempt 1, the best of 2")
+    assert (project / "answer.txt").read_text() == "42\n"
+
+
+def test_one_attempt_is_never_rolled_back(project):
+    model = ScriptedModel(edit("answer.txt", "41", "43"), call("give_up", reason="I cannot."))
+    with Coder(lay_out(project, ANSWER), model, check=[CHECK]) as coder:
+        report = coder.run("Fix it.")
+    assert (report.stop, report.verdict, report.changed) == ("gave_up", "failed", ["answer.txt"])
+    assert "I cannot." in report.text
