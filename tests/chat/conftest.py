@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from support.chat_server import ChatServer
-from support.terminal import ChatTerminal
+from support.terminal import IDLE, ChatTerminal
 
 
 @pytest.fixture
@@ -24,7 +24,12 @@ def start(serve, launch):
     def started(*steps, flags=(), **options):
         server = serve(*steps)
         chat = launch(*server.flags, *flags, **options)
-        chat.expect("context 0%", "Describe a task")
+        chat.expect(server.model, IDLE)
         return chat, server
 
     return started
+
+
+@pytest.fixture(autouse=True)
+def no_keyring(monkeypatch):
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")

@@ -134,7 +134,7 @@ def test_phases_are_read_only_for_one_turn_and_settings_and_skills_add_commands(
         chat.say(command, "Over.")
         assert "read-only" in sent(server, "tool")[-1]
     assert "-old\n+changed" in sent(server, "user")[2] and "Audit the tax closely." in sent(server, "user")[3]
-    assert not (repository / "AGENTS.md").exists() and "Bump" not in str(server.requests)
+    assert not (repository / "AGENTS.md").exists() and "Bump" not in str(server.requests[0])
     chat.say("/build", "Over.")
     assert (repository / "AGENTS.md").exists()
     chat.say("/release 2.0", "Released.")

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 
 from support.terminal import CTRL_C, ESC, IDLE, UP, sent, until_file
 
@@ -111,3 +112,16 @@ def test_the_users_own_command_needs_no_approval_reaches_the_model_and_can_be_un
     chat.say("/undo", "removed made")
     chat.say("How many?", "Noted.")
     assert "42-apples" in str(sent(server, "user")) and "touch" not in str(sent(server, "user"))
+
+
+def test_closing_the_terminal_ends_the_chat_and_its_command(start, project):
+    os.mkfifo(project / "held")
+    held = os.open(project / "held", os.O_RDONLY | os.O_NONBLOCK)
+    chat, _ = start(call("bash", command=f"exec 3>held; {until_file('never')}"))
+    chat.enter("Start.")
+    chat.expect("waiting-42")
+    chat.process.ptyproc.fileobj.close()
+    os.set_blocking(held, True)
+    assert os.read(held, 1) == b""
+    os.close(held)
+    chat.process.wait()

@@ -94,4 +94,4 @@ def test_through_pipes_each_line_is_a_message_and_no_line_approves_anything(serv
 
 def test_through_pipes_the_exit_status_tells_of_a_failure(serve, project):
     assert piped(project, serve(failure(400, "no")), "Hello.\n").returncode == 3
-    assert piped(project, serve("Done."), "Hello.\n", "--check", "false", "--max-steps", "1").returncode
+    assert piped(project, serve("Done.", forever=True), "Hello.\n", "--check", "false").returncode == 1

@@ -94,8 +94,7 @@ def test_a_first_start_leads_to_a_working_model_and_remembers_it(serve, launch):
 
 def test_a_pasted_key_is_used_and_never_shown_or_saved_in_a_file(serve, launch, isolated_user):
     server, key = serve("Hello."), "sk-or-0123456789abcdef"
-    no_keyring = {"PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
-    chat = launch(env={"OLLAMA_HOST": server.origin, "OPENROUTER_BASE_URL": server.url} | no_keyring)
+    chat = launch(env={"OLLAMA_HOST": server.origin, "OPENROUTER_BASE_URL": server.url})
     chat.expect("[5] openrouter")
     chat.enter("5")
     chat.expect("Paste your openrouter API key")

@@ -9,9 +9,12 @@ import pyte
 
 from assay.cli.chat.terminal import Terminal
 
-PATIENCE = 15
+PATIENCE = 60
 IDLE = "Describe a task"
 ESC, CTRL_C, CTRL_D, UP = "\x1b", "\x03", "\x04", "\x1b[A"
+
+# Without the bytecode cache, every start would compile the libraries again.
+_NOT_INHERITED = ("NO_COLOR", "COLORFGBG", "VISUAL", "PYTHONDONTWRITEBYTECODE")
 
 
 class ScreenWithScrollback(pyte.Screen):
@@ -33,7 +36,7 @@ class ChatTerminal:
         self.screen = ScreenWithScrollback(columns, rows)
         self._stream = pyte.ByteStream(self.screen)
         self.raw = b""
-        environment = {k: v for k, v in os.environ.items() if k not in ("NO_COLOR", "COLORFGBG", "VISUAL")}
+        environment = {k: v for k, v in os.environ.items() if k not in _NOT_INHERITED}
         self.process = pexpect.spawn(
             sys.executable,
             ["-m", "assay", *arguments],

@@ -100,7 +100,7 @@ def _bash(shared: list[Argument], commands: list[Command]) -> list[str]:
 def _zsh(shared: list[Argument], commands: list[Command]) -> list[str]:
     def specs(arguments: list[Argument]) -> str:
         written = []
-        for argument in arguments:
+        for argument in [a for a in arguments if a.flags or a.words or a.paths]:
             words = f"({' '.join(argument.words)})".replace(":", r"\:") if argument.words else " "
             value = f":value:{ {'dir': '_files -/', 'file': '_files'}.get(argument.paths, words) }"
             about = argument.about.replace("]", r"\]")
@@ -115,7 +115,7 @@ def _zsh(shared: list[Argument], commands: list[Command]) -> list[str]:
         "  local context state state_descr line; typeset -A opt_args",
         f"  local -a shared=({specs(shared)})",
         f"  local -a names=({shlex.join(f'{command.name}:{command.about}' for command in commands)})",
-        "  _arguments $shared '1:command:{_describe command names}' '*::argument:->arguments'",
+        "  _arguments $shared '(-)1:command:{_describe command names}' '(-)*::argument:->arguments'",
         "  [[ $state == arguments ]] && case $words[1] in",
         *(f"    {command.name}) _arguments $shared {specs(command.arguments)} ;;" for command in commands),
         "  esac",

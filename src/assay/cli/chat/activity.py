@@ -72,8 +72,8 @@ class Activity:
                 job.calls, job.step = job.calls + 1, call.title
             case ToolFinished(call):
                 self._jobs.pop(call.id, None)
-            case CheckStarted(name, command, against):
-                self._jobs[f"check {name}"] = Job(f"{name}: {command}" + (f" (on {against})" if against else ""))
+            case CheckStarted(name):
+                self._jobs[f"check {name}"] = Job(check_title(event))
             case CheckFinished(name):
                 self._jobs.pop(f"check {name}", None)
             case Finished():
@@ -84,6 +84,15 @@ class Activity:
             return [_progress_row(self._progress)]
         jobs = list(self._jobs.values()) or ([self._whole] if self._whole else [])
         return [row for job in jobs for row in job.rows(width)]
+
+
+def check_title(check: CheckStarted | CheckFinished) -> str:
+    folder = check.name.partition(" ")[2]
+    return (
+        f"check {check.command}"
+        + (f" in {folder}" if folder else "")
+        + (f" on {check.against}" if check.against else "")
+    )
 
 
 def _progress_row(progress: Progress) -> Text:

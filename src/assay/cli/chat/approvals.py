@@ -35,6 +35,7 @@ class Approvals:
     def _show(self, approval: Approval) -> None:
         printer = self._printer
         printer.note(f"{approval.tool} needs approval: {approval.why}", "heading")
+        printer.gap()
         if approval.command:
             shell = Highlighter("bash")
             for line in approval.command.split("\n"):
@@ -45,8 +46,9 @@ class Approvals:
             for name, value in approval.arguments.items():
                 shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
                 printer.line((f"{name}: ", "quiet"), shown)
+        printer.gap()
         if approval.rules:
-            printer.note(f"Always allows {approval.rule} until you leave.")
+            printer.note(f"“Always” allows {approval.rule} until you leave.")
 
     def _diff(self, diff: str) -> None:
         for line in diff_lines(diff):

@@ -49,4 +49,5 @@ class Lines(Terminal):
                     self.inputs.put_nowait(Input("send" if self.attended else "queue", text))
         except OSError:
             pass  # A closed input is the end of input.
+        self.attended = False
         self.inputs.put_nowait(Input("quit" if self.view.asking else "finish"))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from assay.agent.front import user_message
 from assay.core.dispatch import run_call
+from assay.core.events import Notice
 from assay.core.messages import ToolCall, UserMessage, new_call_id
 from assay.core.turn import Turn
 from assay.errors import UsageError
@@ -34,6 +35,8 @@ async def compose(text: str, root: Path, turn: Turn) -> UserMessage:
     media = [path for path in paths if path.lower().endswith(MEDIA_SUFFIXES)]
     if paths:
         turn.profile = await turn.model.profile(turn.emit)
+    if not turn.profile.vision and any(not path.lower().endswith(".pdf") for path in media):
+        turn.emit(Notice(f"{turn.model.name} cannot see images. /model chooses another.", warning=True))
     for path in paths:
         if path not in media:
             name = "list_files" if os.path.isdir(root / path) else "read_file"

@@ -1,11 +1,9 @@
 """From the command line to a chat that is ready for its first message."""
 
 from argparse import Namespace
-from pathlib import Path
 
 from prompt_toolkit.completion import ThreadedCompleter
 
-from assay import __version__
 from assay.cli.chat.chat import Chat, open_chat
 from assay.cli.chat.commands.conversation import pick_conversation, show_conversation
 from assay.cli.chat.commands.table import Commands
@@ -19,9 +17,6 @@ from assay.project.settings import Settings
 async def open_session(args: Namespace, settings: Settings, view: ChatView) -> tuple[Chat, Commands]:
     printer, root = view.printer, args.root
     phases = phases_with(settings.phases)
-    home = Path.home()
-    folder = Path("~") / root.relative_to(home) if root.is_relative_to(home) else root
-    printer.line((f"Assay {__version__}", "heading"), (f" · {folder}", "quiet"))
     welcome = Welcome(printer, view.questions)
     settings = await welcome.with_trust(root, settings, args.flags)
     settings, why = await welcome.with_model(settings)
@@ -39,4 +34,5 @@ async def open_session(args: Namespace, settings: Settings, view: ChatView) -> t
     if resume:
         show_conversation(chat)
     printer.gap()
+    printer.terminal.refresh()
     return chat, commands

@@ -60,6 +60,7 @@ class Screen(Terminal):
     def __init__(self, history: History, vi_mode: bool) -> None:
         super().__init__()
         self._unprinted: list[str] = []
+        self._live = ""
         self._output = Frames(sys.stdout, _size, term=os.environ.get("TERM"), enable_cpr=False)
         self._buffer = Buffer(
             name=DEFAULT_BUFFER,
@@ -77,8 +78,8 @@ class Screen(Terminal):
             editing_mode=EditingMode.VI if vi_mode else EditingMode.EMACS,
             erase_when_done=True,
             min_redraw_interval=FRAME_SECONDS,
-            before_render=self._print_above,
-            after_render=self._release_frame,
+            before_render=self._begin_frame,
+            after_render=self._end_frame,
             output=self._output,
         )
         # How long a lone Esc waits for the rest of an escape sequence.
@@ -118,14 +119,18 @@ class Screen(Terminal):
             if self._app.is_running and not self._app.is_done:
                 self._app.exit(result=0)
 
-    def _print_above(self, app: Application[int]) -> None:
+    def _begin_frame(self, app: Application[int]) -> None:
         if self._unprinted:
             self._output.held = True
-            app.renderer.erase()
+            if app.renderer.last_rendered_screen:
+                app.renderer.erase()
             self._output.write_raw("".join(self._unprinted))
             self._unprinted.clear()
+        # Nothing that is redrawn may reach the top of the window: it would scroll away and stay there.
+        height = _size().rows - min(_input_rows(), self._buffer.document.line_count + 2) - 3
+        self._live = self.view.live(self.width, max(1, height))
 
-    def _release_frame(self, _app: Application[int]) -> None:
+    def _end_frame(self, _app: Application[int]) -> None:
         self._output.held = False
         self._output.flush()
 
@@ -148,20 +153,16 @@ class Screen(Terminal):
             wrap_lines=True,
             get_line_prefix=lambda line, wraps: [("class:prompt", "  " if line or wraps else "› ")],
         )
+        live = Window(FormattedTextControl(lambda: ANSI(self._live)), dont_extend_height=True)
         status = Window(FormattedTextControl(self._status), height=1)
         rows: list[AnyContainer] = [
-            Window(FormattedTextControl(self._live), dont_extend_height=True),
+            ConditionalContainer(live, Condition(lambda: bool(self._live))),
             editor,
             search,
             CompletionsMenu(max_height=MAX_MENU_ROWS),
             ConditionalContainer(status, Condition(lambda: not self._buffer.complete_state)),
         ]
         return Layout(HSplit(rows, align=VerticalAlign.TOP), focused_element=editor)
-
-    def _live(self) -> AnyFormattedText:
-        # Nothing that is redrawn may reach the top of the window: it would scroll away and stay there.
-        height = max(1, _size().rows - min(_input_rows(), self._buffer.document.line_count + 2) - 3)
-        return ANSI(self.view.live(self.width, height))
 
     def _status(self) -> AnyFormattedText:
         notes = []

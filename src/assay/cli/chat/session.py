@@ -6,7 +6,6 @@ import signal
 import time
 from argparse import Namespace
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any
 
 from assay.cli.chat import turns
@@ -33,31 +32,31 @@ class Session:
         self._terminal = terminal
         self._settings = settings
         self._view = terminal.view = ChatView(Printer(terminal, settings.theme), settings.bell)
-        self._job: asyncio.Task[None] | None = None
+        self._job: asyncio.Task[Any] | None = None
         self._steers: list[asyncio.Task[None]] = []
         self._wake = asyncio.Event()
         self._leaving = self._asked_to_leave = False
-        self._exit_code = 0
+        self._is_script = not terminal.attended
 
     async def run(self, args: Namespace) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._on_input, Input("quit"))
         listening = asyncio.create_task(self._listen())
         try:
-            with suppress(asyncio.CancelledError):
-                await self._work("Starting", self._open(args))
-            if not hasattr(self, "_chat"):
-                return 130
+            self._job = opening = asyncio.create_task(open_session(args, self._settings, self._view))
+            await asyncio.wait([opening])
+            if opening.cancelled():
+                return 0 if self._leaving and not self._is_script else 130
+            self._chat, self._commands = opening.result()
+            self._job = None
             try:
                 await self._serve()
             finally:
                 await self._close()
+            # A script is told by the exit status. A person has already seen what failed.
+            return self._view.exit_code if self._is_script else 0
         finally:
             listening.cancel()
-        return self._exit_code
-
-    async def _open(self, args: Namespace) -> None:
-        self._chat, self._commands = await open_session(args, self._settings, self._view)
 
     async def _serve(self) -> None:
         while self._view.queued or not self._leaving:
@@ -77,11 +76,11 @@ class Session:
         view, started, stopped = self._view, time.monotonic(), True
         view.transcript.echo(text)
         try:
-            await self._work("Working", self._commands.run(self._chat, text))
+            await self._work(self._commands.run(self._chat, text))
             stopped = False
         except asyncio.CancelledError:
             view.transcript.note("Stopped.", "warning")
-            self._failed(130)
+            self._view.exit_code = 130
         except Exception as error:
             self._show_error(error)
         self._take_back_unsent(to_input=stopped and self._terminal.redraws)
@@ -89,9 +88,9 @@ class Session:
         if time.monotonic() - started > LONG_JOB_SECONDS:
             view.ring()
 
-    async def _work(self, label: str, work: Coroutine[Any, Any, None]) -> None:
+    async def _work(self, work: Coroutine[Any, Any, None]) -> None:
         self._job = job = asyncio.create_task(work)
-        self._view.activity.begin(label)
+        self._view.activity.begin("Working")
         try:
             while not job.done():
                 self._terminal.refresh()
@@ -123,12 +122,12 @@ class Session:
         view, asked_to_leave, self._asked_to_leave = self._view, self._asked_to_leave, False
         if given.kind == "expand":
             view.transcript.expand()
-        elif given.kind == "stop" and self._job:
+        elif given.kind == "stop" and (view.busy or view.asking):
             self._cancel()
         elif given.kind == "stop" and not asked_to_leave:
             self._asked_to_leave = True
             view.printer.note("Press Ctrl-C again, or Ctrl-D, to leave.")
-        elif given.kind == "finish" or (given.kind == "quit" and self._only_starting):
+        elif given.kind == "finish":
             self._leaving = True
         elif given.kind in ("stop", "quit"):
             self._leaving = True
@@ -138,10 +137,6 @@ class Session:
         elif not (given.kind == "send" and view.questions.take(given.text)) and given.text.strip():
             self._on_message(given.text.strip("\n").rstrip(), may_steer=given.kind == "send")
         self._wake.set()
-
-    @property
-    def _only_starting(self) -> bool:
-        return not hasattr(self, "_chat") and not self._view.asking
 
     def _on_message(self, text: str, may_steer: bool) -> None:
         if may_steer and self._view.steerable and not is_command(text):
@@ -162,7 +157,6 @@ class Session:
         # A second cancellation would cut short the tidying up after the first.
         if self._job and not self._job.cancelling():
             self._job.cancel()
-            self._view.activity.begin("Stopping")
 
     def _show_error(self, error: Exception) -> None:
         log.debug("a job failed", exc_info=error)
@@ -170,8 +164,4 @@ class Session:
         self._view.transcript.note(
             str(error) if expected else f"Internal error: {error!r}. -vv logs it in full.", "bad"
         )
-        self._failed(error.exit_code if isinstance(error, AssayError) else 1)
-
-    def _failed(self, exit_code: int) -> None:
-        """A script is told by the exit status. A person has already seen it."""
-        self._exit_code = 0 if self._terminal.attended else exit_code
+        self._view.exit_code = error.exit_code if isinstance(error, AssayError) else 1

@@ -7,6 +7,7 @@ from itertools import islice
 from rich.text import Text
 
 from assay.checks.results import CheckFinished
+from assay.cli.chat.activity import check_title
 from assay.cli.chat.figures import duration
 from assay.cli.chat.highlight import diff_lines
 from assay.cli.chat.markdown import LineBuffer, MarkdownStream
@@ -66,10 +67,9 @@ class Transcript:
                 self._tool_finished(inner, self._diffs.pop(call_id, []), "agent: ")
             case ToolFinished(call) if call.name not in _SILENT_TOOLS or event.result.is_error:
                 self._tool_finished(event, self._diffs.pop(call.id, []))
-            case CheckFinished(name, command, ok, summary, seconds, against):
+            case CheckFinished(_, _, ok, summary, seconds, against):
                 self._begin("tools")
-                label = f"{name}: {command}" + (f" (on {against})" if against else "")
-                self._printer.exact(self._outcome(ok, label, summary, seconds))
+                self._printer.exact(self._outcome(ok, check_title(event), summary, seconds))
                 self._asides(() if against else event.failures[:MAX_FAILURE_LINES])
             case Notice(text, warning):
                 self.note(text, "warning" if warning else "quiet")
@@ -140,15 +140,18 @@ class Transcript:
         explains = result.is_error and event.summary.startswith("error: ")
         self._printer.exact(self._outcome(not result.is_error, label, "" if explains else event.summary, event.seconds))
         if explains:
-            self._printer.note(one_line(result.text.partition("\n")[0].removeprefix("error: "), 300))
+            cause = styled((one_line(result.text.partition("\n")[0].removeprefix("error: "), 300), "quiet"))
+            for row in self._printer.wrapped(cause, self._printer.width - 2):
+                self._printer.exact(Text("  ") + row)
         elif result.is_error and event.call.name == "bash" and event.summary != "interrupted":
-            self._asides(result.text.rstrip().split("\n")[1:][-MAX_FAILURE_LINES:])
+            self._asides(result.text.rstrip().split("\n")[1:])
         for change in changes:
             self._some(diff_lines(change.diff, headers=len(changes) > 1), MAX_DIFF_LINES)
 
     def _asides(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self._printer.exact(fitted(styled((line, "quiet")), self._printer.width))
+        """The last few lines that say something, cut to fit. Ctrl-O has them whole."""
+        for line in [line for line in lines if any(map(str.isalnum, line))][-MAX_FAILURE_LINES:]:
+            self._printer.exact(fitted(styled((f"  {line}", "quiet")), self._printer.width))
 
     def _outcome(self, ok: bool, label: str, summary: str, seconds: float) -> Text:
         width = self._printer.width

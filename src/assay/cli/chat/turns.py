@@ -31,6 +31,7 @@ async def take_turn(chat: Chat, text: str, read_only: bool = False) -> None:
                 chat.printer.gap()
                 for row in checklist_rows(view.checklist):
                     chat.printer.prose(row)
+            view.exit_code = report.exit_code or view.exit_code
             _show_ending(chat, report)
 
     view.status_line.window = (await coder.agent.model.profile(view)).window

@@ -14,7 +14,7 @@ from assay.cli.chat.transcript import Transcript
 from assay.cli.text import one_line
 from assay.core.events import Event, MessageAdded, StateChanged
 from assay.core.messages import Message, UserMessage
-from assay.tools.workflow import STATE_KEY, Entry
+from assay.tools.workflow import STATE_KEY, Entry, settled
 
 MAX_WAITING_ROWS = 3
 
@@ -34,6 +34,8 @@ class ChatView(View):
         self.steering: list[str] = []
         self.queued: list[str] = []
         self.steerable = False
+        # That of the last turn or command that failed.
+        self.exit_code = 0
         self._bell = bell
 
     def __call__(self, event: Event) -> None:
@@ -41,7 +43,7 @@ class ChatView(View):
         self.activity(event)
         self.status_line(event)
         if isinstance(event, StateChanged) and event.key == STATE_KEY:
-            self.checklist = event.value
+            self.checklist = event.value or []
         elif isinstance(event, MessageAdded):
             self._delivered(event.message)
         self.printer.terminal.refresh()
@@ -68,9 +70,13 @@ class ChatView(View):
             rows += self.printer.wrapped(self.questions.open.prompt(), width)
         elif self.busy:
             rows += [] if self.printer.at_gap and not rows else [Text()]
-            rows += checklist_rows(self.checklist, MAX_LIVE_ITEMS) + self.activity.rows(width)
+            rows += self.activity.rows(width)
+            if settled(self.checklist) < len(self.checklist):
+                rows += [Text(), *checklist_rows(self.checklist, MAX_LIVE_ITEMS)]
         waiting = [("steering", text) for text in self.steering] + [("queued", text) for text in self.queued]
         rows += [styled((f"{kind}: {one_line(text, width)}", "quiet")) for kind, text in waiting[-MAX_WAITING_ROWS:]]
+        if self.busy and not self.asking:
+            rows.append(Text())
         return "\n".join(self.printer.ansi(fitted(row, width)) for row in rows[-height:])
 
     def status(self, width: int) -> str:
@@ -78,6 +84,7 @@ class ChatView(View):
 
     def _delivered(self, message: Message) -> None:
         """Steering joins the scrollback at the point where the model got it."""
-        if isinstance(message, UserMessage) and (typed := as_typed(message.text)) in self.steering:
-            self.steering.remove(typed)
-            self.transcript.echo(typed)
+        if isinstance(message, UserMessage) and self.steering:
+            first = self.steering[0].encode(errors="replace").decode()
+            if as_typed(message.text) == as_typed(first):
+                self.transcript.echo(self.steering.pop(0))

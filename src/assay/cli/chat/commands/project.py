@@ -26,6 +26,8 @@ async def check(chat: Chat, _: str) -> None:
         raise UsageError("No check is known for this project. Give --check CMD, or set [checks] in assay.toml.")
     judgement = await chat.coder.acheck()
     show_verdict(chat.printer, judgement)
+    if judgement.verdict in ("failed", "suspect"):
+        chat.view.exit_code = 1
 
 
 async def diff(chat: Chat, _: str) -> None:

@@ -1,0 +1,28 @@
+import json
+import sys
+
+from assay.cli.main import main
+
+
+def test_doctor_says_what_is_in_force_and_never_shows_a_key(project, serve, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789")
+    (project / "assay.toml").write_text('allow = ["network"]\nchecks.test = "make test"\n')
+    (project / "AGENTS.md").write_text("Use tabs.")
+    server = serve()
+    assert main(["doctor", "-C", str(project), *server.flags]) == 0
+    report = capsys.readouterr().out
+    for fact in (server.model, "openai (OPENAI_API_KEY)", "test: make test", "assay trust", "AGENTS.md", "ripgrep"):
+        assert fact in report
+    assert "0123456789" not in report and not server.requests
+
+
+def test_doctor_fails_and_names_each_remedy(project, serve, monkeypatch, capsys):
+    monkeypatch.setenv("ASSAY_SANDBOX_BACKEND", "seatbelt" if sys.platform == "linux" else "bubblewrap")
+    monkeypatch.setenv("PATH", str(project))
+    stopped = serve()
+    stopped.close()
+    assert main(["doctor", "--json", "-C", str(project), *stopped.flags]) == 1
+    report = json.loads(capsys.readouterr().out)
+    remedies = {"model": "Start the server", "sandbox": "--sandbox off", "checks": "--check", "ripgrep": "Install"}
+    assert all(remedy in str(report[topic]) for topic, remedy in remedies.items())
+    assert [topic for topic, finding in report.items() if finding["state"] == "fail"] == ["model", "sandbox"]
