@@ -125,9 +125,10 @@ class Redactor(Hook):
         if isinstance(value, dict):
             items = {key: self._redacted(item) for key, item in value.items()}
             return items if _differ(items, value) else value
-        if type(value) in (list, tuple):
+        if isinstance(value, list | tuple):
             listed = [self._redacted(item) for item in value]
-            return type(value)(listed) if any(a is not b for a, b in zip(listed, value, strict=True)) else value
+            make = getattr(value, "_make", type(value))  # A named tuple has its own.
+            return make(listed) if any(a is not b for a, b in zip(listed, value, strict=True)) else value
         # A service refuses its signed data once a byte of it has changed.
         if dataclasses.is_dataclass(value) and not isinstance(value, type | Opaque):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
