@@ -69,7 +69,7 @@ def parse_skill(text: str, path: Path) -> Skill:
     header = _FRONT_MATTER.match(text)
     if not header or len(header[1]) > MAX_HEADER_CHARS:
         raise UsageError("it must start with a short header, between two --- lines, that holds name and description.")
-    fields = _fields(header[1])
+    fields = _fields(header[1].replace("\N{NO-BREAK SPACE}", " "))
     name, description = fields.get("name") or path.parent.name, fields.get("description")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise UsageError("its name must be at most 64 letters, digits and hyphens.")

@@ -80,7 +80,8 @@ class Session:
             stopped = False
         except asyncio.CancelledError:
             view.transcript.note("Stopped.", "warning")
-            self._view.exit_code = 130
+            view.exit_code = 130
+            started = time.monotonic()  # Whoever stopped it is there already, and needs no bell.
         except Exception as error:
             self._show_error(error)
         self._take_back_unsent(to_input=stopped and self._terminal.redraws)

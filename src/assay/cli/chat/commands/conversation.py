@@ -14,7 +14,8 @@ from assay.cli.text import count, one_line
 from assay.core.events import TextDelta
 from assay.core.messages import AssistantMessage, Message, ToolResult, UserMessage
 from assay.errors import UsageError
-from assay.history.store import Saved, Store
+from assay.history.catalog import Saved
+from assay.history.store import Store
 from assay.history.tokens import estimate_tokens, message_tokens, text_tokens
 from assay.project.skills import skills_prompt
 from assay.tools.workflow import checklist_of
