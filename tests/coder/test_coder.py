@@ -116,3 +116,15 @@ def test_one_attempt_is_never_rolled_back(project):
         report = coder.run("Fix it.")
     assert (report.stop, report.verdict, report.changed) == ("gave_up", "failed", ["answer.txt"])
     assert "I cannot." in report.text
+
+
+async def test_an_interrupted_command_returns_what_it_had_printed(project):
+    printing = asyncio.Event()
+    model = ScriptedModel(bash(r"printf '\033[31mhalf way\n'; sleep 100"))
+    async with Coder(project, model, on_event=lambda event: event.type == "tool_output" and printing.set()) as coder:
+        turn = asyncio.create_task(coder.arun("Go."))
+        await printing.wait()
+        turn.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await turn
+        assert coder.conversation.messages[-1].text.endswith("It had printed:\nhalf way")

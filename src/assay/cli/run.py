@@ -40,7 +40,7 @@ def main(args: Namespace, settings: Settings) -> int:
 
     async def run() -> None:
         async with Coder(args.root, settings=settings, on_event=show, resume=args.resume) as coder:
-            coder.workspace.shell.backend  # noqa: B018  With no sandbox, this refuses the run.
+            coder.workspace.shell.require()
             progress.status("waiting for the model")
             await coder.arun(task)
 

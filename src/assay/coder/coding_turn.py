@@ -35,6 +35,7 @@ class CodingTurn:
         mark = coder.timeline.mark(self._message.text)
         coder.recorder.begin_turn(self._message.text, coder.session)
         coder.policy.read_only = self._read_only
+        coder.workspace.shell.warm()
         judgement: Judgement | None = None
         failure: BaseException | None = None
         try:

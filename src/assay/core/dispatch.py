@@ -5,13 +5,15 @@ import functools
 import inspect
 import json
 import logging
+import re
 import threading
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from assay.core.conversation import INTERRUPTED
-from assay.core.events import Emit, Event, ToolFinished, ToolStarted
+from assay.core.events import Emit, Event, ToolFinished, ToolOutput, ToolStarted
 from assay.core.messages import ToolCall, ToolResult
 from assay.core.threads import in_thread
 from assay.core.tools import Output
@@ -22,62 +24,70 @@ from assay.errors import AssayError
 
 MAX_PARALLEL = 8
 MAX_CALLS = 128
+MAX_PARTIAL_CHARS = 1_800
 
 log = logging.getLogger("assay.tools")
 
 
 async def run_calls(turn: Turn, calls: Sequence[ToolCall]) -> None:
     """Answer the calls of the last reply. Neighbouring reads run together; anything else runs alone."""
-    results: dict[int, ToolResult] = {}
-    recorded = 0
+    too_many = f"a reply may hold at most {MAX_CALLS} calls. Send the rest again."
+    waiting = deque(call if index < MAX_CALLS else replace(call, problem=too_many) for index, call in enumerate(calls))
+    unrecorded = deque(call.id for call in calls)
+    results: dict[str, ToolResult] = {}
 
-    async def answer(index: int) -> None:
-        nonlocal recorded
-        call = calls[index]
-        results[index] = ToolResult(call.id, call.name, INTERRUPTED, is_error=True)
-        if index >= MAX_CALLS:
-            call = replace(call, problem=f"a reply may hold at most {MAX_CALLS} calls. Send the rest again.")
-        results[index] = await run_call(turn, call)
-        finished.add(index)
-        while recorded in finished:
-            recorded += 1
-            turn.conversation.add(results[recorded - 1])
+    def record(result: ToolResult) -> None:
+        results[result.call_id] = result
+        while unrecorded and unrecorded[0] in results:
+            turn.conversation.add(results.pop(unrecorded.popleft()))
 
-    finished: set[int] = set()
     try:
-        while recorded < len(calls) and turn.stop is None:
-            end = recorded + 1
-            while end < min(len(calls), recorded + MAX_PARALLEL) and _reads(turn, calls[recorded], calls[end]):
-                end += 1
-            if end == recorded + 1:
-                await answer(recorded)
+        while waiting and turn.stop is None:
+            batch = [waiting.popleft()]
+            while waiting and len(batch) < MAX_PARALLEL and _reads(turn, batch[0], waiting[0]):
+                batch.append(waiting.popleft())
+            if len(batch) == 1:
+                await run_call(turn, batch[0], record)
                 continue
-            outcomes = await asyncio.gather(*map(answer, range(recorded, end)), return_exceptions=True)
-            for outcome in filter(None, outcomes):
-                raise outcome
+            for outcome in await asyncio.gather(*(run_call(turn, c, record) for c in batch), return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
     finally:
-        while recorded in results:
-            recorded += 1
-            turn.conversation.add(results[recorded - 1])
         turn.conversation.close_open_calls()
 
 
-async def run_call(turn: Turn, call: ToolCall) -> ToolResult:
-    """Run one call through the hooks, without touching the history."""
+async def run_call(turn: Turn, call: ToolCall, record: Callable[[ToolResult], None] | None = None) -> ToolResult:
+    """Run one call through the hooks. `record` gets the result even when the call is cancelled."""
     log.info("call %s", call.name)
-    log.debug("arguments of %s: %r", call.name, call.arguments)
+    log.debug("arguments of %s: %r", call.name, turn.conversation.redact(call.arguments))
+    printed = ""
+
+    def emit(event: Event) -> None:
+        nonlocal printed
+        if isinstance(event, ToolOutput):
+            printed = (printed + event.text)[-MAX_PARTIAL_CHARS:]
+        turn.emit(event)
+
     turn.emit(ToolStarted(call))
     started = time.monotonic()
-    output = Output(INTERRUPTED, is_error=True, summary="interrupted")
+    output = None
     try:
-        output = await _output_of(turn, call)
+        output = await _output_of(turn, call, emit)
     finally:
+        output = output or _interrupted(printed)
         seconds = time.monotonic() - started
         result = ToolResult(call.id, call.name, output.text, output.is_error, output.attachments)
         log.info("%s %s in %.2f s", call.name, "failed" if output.is_error else "succeeded", seconds)
         turn.emit(ToolFinished(call, result, seconds, output.summary or _summary(output)))
+        if record:
+            record(result)
     turn.stop = turn.stop or output.stop
     return result
+
+
+def _interrupted(printed: str) -> Output:
+    plain = re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\ud800-\udfff]", "", printed).strip()
+    return Output(INTERRUPTED + (f"\nIt had printed:\n{plain}" if plain else ""), is_error=True, summary="interrupted")
 
 
 def clip(text: str, limit: int) -> str:
@@ -88,7 +98,7 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
 
 
-def _prepare(turn: Turn, call: ToolCall) -> Call | Output:
+def _prepare(turn: Turn, call: ToolCall, emit: Emit) -> Call | Output:
     if call.problem:
         return Output.error(call.problem)
     tool = turn.tools.find(call.name)
@@ -101,15 +111,15 @@ def _prepare(turn: Turn, call: ToolCall) -> Call | Output:
         arguments = conform(call.arguments, schema)
     except InvalidValueError as problem:
         return Output.error(f"bad arguments for {tool.name}: {problem}. Correct them and call it again.")
-    return Call(call.id, tool, arguments, turn, _from_any_thread(turn.emit))
+    return Call(call.id, tool, arguments, turn, _from_any_thread(emit))
 
 
 def _reads(turn: Turn, *calls: ToolCall) -> bool:
-    return all(isinstance(ready := _prepare(turn, call), Call) and ready.effect == "read" for call in calls)
+    return all(isinstance(ready := _prepare(turn, call, turn.emit), Call) and ready.effect == "read" for call in calls)
 
 
-async def _output_of(turn: Turn, call: ToolCall) -> Output:
-    ready = _prepare(turn, call)
+async def _output_of(turn: Turn, call: ToolCall, emit: Emit) -> Output:
+    ready = _prepare(turn, call, emit)
     if isinstance(ready, Output):
         return ready
     proceed: Proceed = _invoke

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from assay.coder.guided.acting import use_tool
 from assay.coder.guided.sources import Sources, is_test
+from assay.coder.guided.units import definitions_for
 from assay.coder.guided.words import relevance
 from assay.core.dispatch import clip
 from assay.core.messages import UserMessage
 from assay.core.model import Request
 from assay.core.turn import Turn
 
-MAX_EVIDENCE_CHARS = 1_500
+MAX_EVIDENCE_CHARS = 1_200
 MAX_PASSAGES = 3
 MAX_ANSWER_TOKENS = 300
 SYSTEM = "Answer briefly, from the files shown."
@@ -40,13 +41,13 @@ async def _look(turn: Turn, question: str, sources: Sources) -> list[str]:
     if folders and not files and _ABOUT_LAYOUT.search(question):
         listings = [(folder, await use_tool(turn, "list_files", path=folder)) for folder in folders[:MAX_PASSAGES]]
         return [f"Files in {folder}:\n{clip(found.text, MAX_EVIDENCE_CHARS)}" for folder, found in listings]
-    evidence = []
+    seen: dict[str, list[str]] = {}
     for path, start, count in _passages(question, sources, files):
         found = await use_tool(turn, "read_file", path=path, offset=start + 1, limit=count)
         if not found.is_error:
-            lines = re.findall(r"^\s*\d+[\t|→:] ?(.*)$", found.text, re.M) or [found.text]
-            evidence.append(f"File {path}:\n```\n" + clip("\n".join(lines), MAX_EVIDENCE_CHARS) + "\n```")
-    return evidence
+            seen.setdefault(path, []).extend(re.findall(r"^\d+\t(.*)$", found.text, re.M) or [found.text])
+    texts = {path: clip("\n".join(lines), 2 * MAX_EVIDENCE_CHARS) for path, lines in seen.items()}
+    return [f"File {path}:\n```\n{text}\n```" for path, text in texts.items()]
 
 
 def _passages(question: str, sources: Sources, files: list[str]) -> list[tuple[str, int, int]]:
@@ -57,10 +58,13 @@ def _passages(question: str, sources: Sources, files: list[str]) -> list[tuple[s
     scores = relevance(question, [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in units])
     scores = [score * (0.5 if is_test(unit.path) else 1) for score, unit in zip(scores, units, strict=True)]
     ranked = sorted(zip(scores, units, strict=True), key=lambda pair: -pair[0])[:MAX_PASSAGES]
+    chosen = [unit for score, unit in ranked if score > 0.8 * ranked[0][0] or (files and unit is ranked[0][1])]
     passages: list[tuple[str, int, int]] = []
     room = MAX_EVIDENCE_CHARS
-    for score, unit in ranked:
-        if (files or score > 0.6 * ranked[0][0]) and (not passages or len(unit.text) <= room):
-            passages.append((unit.path, unit.start, len(unit.lines)))
+    for unit in chosen:
+        if not passages or len(unit.text) <= room:
+            # An answer is often the value of a constant that the passage only names.
+            constants = [c for other in units if other.path == unit.path for c in definitions_for(unit, other)]
+            passages += [(part.path, part.start, len(part.lines)) for part in (*constants[:MAX_PASSAGES], unit)]
             room -= len(unit.text)
-    return passages
+    return list(dict.fromkeys(passages))

@@ -86,7 +86,7 @@ class Ranking:
         code = [u for u in self.units if not is_test(u.path) and (is_code(u.path) or u.path in named)]
         scores = {unit: 0.5 * (unit.path in named) + 0.3 * (unit in self._pointed) for unit in code}
         if informed:
-            self._add_task_words(scores, task)
+            self._add_task_words(scores, task, [test.name for test in self.failing_tests[:5]])
             self._add_failures(scores, any(result.passed for result in results))
         else:
             scores = {unit: score or 0.01 for unit, score in scores.items()}
@@ -121,12 +121,12 @@ class Ranking:
     def _unit_at(self, path: str, line: int) -> Unit | None:
         return next((u for u in self.units if u.path == path and u.start < line <= u.end), None)
 
-    def _add_task_words(self, scores: dict[Unit, float], task: str) -> None:
+    def _add_task_words(self, scores: dict[Unit, float], task: str, test_names: list[str]) -> None:
         documents = [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in scores]
         # A plain word may be English; one that is quoted, called or compound is a name.
         names = set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*", task))
-        for unit, match in zip(scores, relevance(task, documents), strict=True):
-            scores[unit] += 0.5 * match + 0.6 * bool(unit.defines & names)
+        for unit, match in zip(scores, relevance(" ".join([task, *test_names]), documents), strict=True):
+            scores[unit] += 0.5 * match + 0.6 * bool(unit.defines & names) + 0.3 * bool(unit.identifiers & names)
 
     def _add_failures(self, scores: dict[Unit, float], some_passed: bool) -> None:
         starts = self.failing_tests or [unit for unit in self._pointed if is_test(unit.path)]
@@ -149,4 +149,4 @@ def _size_prior(unit: Unit) -> float:
     """Functions with more logic hold more faults; imports and headers hold few."""
     if not unit.name:
         return 0.6 if re.search(r"^[^#\n]*=", unit.text, re.M) or not is_code(unit.path) else 0.15
-    return 0.8 + 0.04 * min(10, len(unit.lines) - unit.head)
+    return 0.9 + 0.02 * min(10, len(unit.lines) - unit.head)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from assay.coder.guided.acting import use_tool
+from assay.coder.guided.briefing import briefing
 from assay.coder.guided.proposals import Proposal, Proposer
 from assay.coder.guided.ranking import Ranking
 from assay.coder.guided.sources import Sources
@@ -62,8 +63,9 @@ class Repair:
         results = self._search.best.results
         self._sources = await in_thread(Sources, self._files)
         ranking = await in_thread(Ranking, self._sources, self._task, results, informed="ranking" not in self._without)
+        task = f"{self._instructions}\n\n{self._task[:MAX_TASK_CHARS]}"
         return Proposer(
-            self._turn, f"{self._instructions}\n\n{self._task[:MAX_TASK_CHARS]}", ranking, results, self._without
+            self._turn, ranking.suspects, lambda unit: briefing(task, unit, ranking, results), self._without
         )
 
     async def _apply(self, proposal: Proposal) -> bool:

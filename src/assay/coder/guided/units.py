@@ -69,7 +69,9 @@ class Unit:
 
     @cached_property
     def identifiers(self) -> frozenset[str]:
-        return frozenset(re.findall(r"[^\W\d]\w*", self.text))
+        """The names in its code. A string counts only where it interpolates."""
+        code = re.sub(r"""(["'])[^"'{\n]*\1""", "", self.text)
+        return frozenset(re.findall(r"[^\W\d]\w*", code))
 
     @cached_property
     def defines(self) -> frozenset[str]:
@@ -107,6 +109,17 @@ def functions(path: str, text: str) -> list[Unit]:
         tree = parse_python(text)
         return _python_functions(path, text.split("\n"), tree.body, "") if tree else []
     return _brace_functions(path, text.split("\n"))
+
+
+def definitions_for(user: Unit, loose: Unit) -> list[Unit]:
+    """The statements of code outside any function that define a name that `user` mentions."""
+    wanted = set() if loose.name or loose == user else (loose.defines & user.identifiers) - user.defines
+    found, start = [], loose.start
+    for statement in re.split(r"\n(?=[^\s)}\]])", loose.text) if wanted else ():
+        if wanted & set(re.findall(r"\w+", statement)[:3]) and "import " not in statement:
+            found.append(Unit(loose.path, "", start, tuple(statement.rstrip().split("\n"))))
+        start += statement.count("\n") + 1
+    return found
 
 
 def parse_python(text: str) -> ast.Module | None:
