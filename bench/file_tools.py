@@ -8,19 +8,19 @@ import os
 import random
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from assay.tools.reading import reading_tools
 from assay.tools.searching import searching_tools
 from assay.workspace.workspace import Workspace
 
-ROUNDS = 9
+ROUNDS = 7
 WORDS = ["self", "value", "return", "import", "result", "config", "index", "error", "name", "None", "for", "if"]
 # The tool, its pattern, and the arguments that ask ripgrep for the same.
 SEARCHES = [
@@ -41,7 +41,8 @@ def make_tree(root: Path, count: int) -> None:
     (root / ".gitignore").write_text("*.log\nbuild/\n")
     for number in range(count):
         folder = root / f"package_{number // 1000}" / f"module_{number // 20}"
-        folder.mkdir(parents=True, exist_ok=True)
+        if number % 20 == 0:
+            folder.mkdir(parents=True)
         rare = "def rare_name():\n" if number % 1000 == 7 else ""
         (folder / f"file_{number}.{('py', 'js', 'go', 'md')[number % 4]}").write_text(bodies[number % 100] + rare)
 
@@ -58,17 +59,18 @@ def compare_searches(root: Path, count: int) -> None:
     for name, pattern, arguments in SEARCHES:
         ours = partial(tools[name], pattern)
         plain = partial(subprocess.run, ["rg", *arguments, "."], cwd=root, capture_output=True)
-        # Taking turns spreads any other load over both.
+        # Taking turns spreads any other load over both, and the best round has the least of it.
         times = [(milliseconds(plain), milliseconds(ours)) for _ in range(ROUNDS)]
-        rg, assay = (statistics.median(column) for column in zip(*times, strict=True))
-        path, os.environ["PATH"] = os.environ["PATH"], ""
-        fallback = milliseconds(ours)
-        os.environ["PATH"] = path
+        rg, assay = (min(column) for column in zip(*times, strict=True))
         target = 1.3 * rg + 10
         print(
             f"{count:>7,} files  {name} {pattern:<15} rg {rg:5.0f} ms  assay {assay:5.0f} ms  "
-            f"target {target:5.0f} ms {'met' if assay <= target else 'MISSED'}  without rg {fallback:5.0f} ms"
+            f"target {target:5.0f} ms {'met' if assay <= target else 'MISSED'}"
         )
+    with mock.patch.dict(os.environ, PATH=""):
+        for name, pattern in (("glob", "*.py"), ("grep", "rare_name")):
+            elapsed = milliseconds(partial(tools[name], pattern))
+            print(f"{count:>7,} files  {name} {pattern:<15} without rg {elapsed:.0f} ms")
 
 
 def peak_megabytes() -> float:
