@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -57,3 +58,12 @@ async def test_a_client_meets_the_same_guards_as_a_model(project):
         slow.cancel()
         assert "free" in await use(client, "bash", command="echo free")
     assert (project.parent / "outside.txt").read_text() == "private"
+
+
+def test_ctrl_c_ends_a_server_that_is_waiting_for_input(project):
+    with pexpect.spawn(sys.executable, ["-m", "assay", "mcp", "serve", "-C", str(project)], timeout=120) as server:
+        server.sendline('{"jsonrpc": "2.0", "id": 1, "method": "ping"}')
+        server.expect('"result"')
+        server.sendintr()
+        server.expect(pexpect.EOF)
+    assert server.exitstatus == 130

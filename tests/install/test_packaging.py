@@ -1,6 +1,6 @@
 """Install Assay as a user would, outside the checkout.
 
-By default four installs cover every pair of source, installer and Python. ASSAY_TEST_INSTALL=all runs all eight.
+By default two installs cover each source, installer and Python once. ASSAY_TEST_INSTALL=all runs all eight mixes.
 ASSAY_TEST_MODEL (with ASSAY_TEST_BASE_URL if it needs one) puts a real model in place of the scripted one.
 """
 
@@ -25,7 +25,7 @@ CHECKOUT = Path(__file__).parents[2]
 UV = find_uv_bin()
 MAX_BYTES = 50_000_000
 MODEL = os.environ.get("ASSAY_TEST_MODEL", "")
-CASES = [("wheel", "pip", "3.11"), ("git", "pip", "3.13"), ("wheel", "uv", "3.13"), ("git", "uv", "3.11")]
+CASES = [("wheel", "pip", "3.11"), ("git", "uv", "3.13")]
 if os.environ.get("ASSAY_TEST_INSTALL") == "all":
     CASES = list(itertools.product(["wheel", "git"], ["pip", "uv"], ["3.11", "3.13"]))
 # Taken before the fixtures hide them: the installers' caches, and a real model's key.

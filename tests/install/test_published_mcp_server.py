@@ -12,7 +12,7 @@ from assay.testing import call
 pytestmark = pytest.mark.install
 
 # The protocol's own reference server, on the first generation of the SDK and so on an older revision.
-SERVER = ["mcp-server-time==2026.10.19", "mcp<2"]
+SERVER = ["mcp-server-time==2026.1.26", "mcp<2"]
 USER_ENVIRONMENT = dict(os.environ)
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import json
+import os
 import sys
 from argparse import Namespace
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from assay import __version__
 from assay.bridges.stdio import claim_stdout, require
@@ -16,6 +18,7 @@ from assay.core.dispatch import run_call
 from assay.core.events import Emit, Event, Notice
 from assay.core.messages import Attachment, JsonObject, ToolCall, ToolResult, new_call_id
 from assay.core.model import Model, Profile, Reply, Request
+from assay.core.threads import in_thread
 from assay.errors import ModelError
 from assay.project.settings import Settings
 
@@ -57,8 +60,8 @@ class ToolServer:
             on_call_tool=self._call_tool,
         )
         try:
-            async with stdio_server(stdout=anyio.wrap_file(wire)) as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server(cast(Any, _stdin_lines()), anyio.wrap_file(wire)) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
             await self._coder.aclose()
 
@@ -113,6 +116,13 @@ def main(args: Namespace, settings: Settings) -> int:
     wire = claim_stdout()
     asyncio.run(ToolServer(args.root, settings).serve(wire))
     return 0
+
+
+async def _stdin_lines() -> AsyncIterator[str]:
+    """The SDK's own reader cannot be cancelled, so Ctrl-C would wait for the next line."""
+    stream = open(os.dup(sys.stdin.fileno()), "rb")  # noqa: SIM115  Closing it would wait for that line too.
+    while line := await in_thread(stream.readline):
+        yield line.decode(errors="replace")
 
 
 def _content_of(attachment: Attachment) -> "types.ContentBlock":

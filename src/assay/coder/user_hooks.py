@@ -45,7 +45,7 @@ class UserHooks(Hook):
         self._entries = {name: _parse(name, table) for name, table in hooks.items()}
 
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
-        facts = {"tool": call.tool.name, "arguments": call.arguments, "effect": call.effect}
+        facts: JsonObject = {"tool": call.tool.name, "arguments": call.arguments, "effect": call.effect}
         for name in self.matching("before_tool", call.tool.name):
             if objection := await self.run(name, facts):
                 return Output.error(f"the call did not run. {objection}")
@@ -119,7 +119,7 @@ class StopHooks(Hook):
 
 
 def _parse(name: str, table: Any) -> _Entry:
-    schema = schema_of(_Entry) | {"additionalProperties": False}
+    schema: JsonObject = schema_of(_Entry) | {"additionalProperties": False}
     schema["properties"]["command"]["pattern"] = r"\S"
     schema["properties"]["timeout"]["exclusiveMinimum"] = 0
     try:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from assay.bridges.batch.results import LOCK
@@ -23,7 +24,7 @@ def make_copy(task: Task, copy: Path) -> None:
         raise UsageError(f"{task.repo} is not a folder on {os.uname().nodename}. Share it, or use a git URL.")
     if task.is_local and not task.commit:
         try:
-            shutil.copytree(task.repo, copy, symlinks=True, ignore=lambda *listing: _left_out(*listing, copy.parent))
+            shutil.copytree(task.repo, copy, symlinks=True, ignore=partial(_left_out, copy.parent))
         except OSError as error:
             raise UsageError(f"Cannot copy {task.repo}: {str(error)[:400]}") from None
         return
@@ -61,7 +62,7 @@ def make_patch(snapshots: Snapshots, before: str, after: str, git_dir: Path) -> 
     return patch
 
 
-def _left_out(folder: str, names: list[str], scratch: Path) -> list[str]:
+def _left_out(scratch: Path, folder: str, names: list[str]) -> list[str]:
     def is_left_out(path: Path) -> bool:
         if path.is_symlink():
             return False

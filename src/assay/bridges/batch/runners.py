@@ -60,7 +60,9 @@ def run_on_ray(jobs: Sequence[Job], limit: int | None, address: str) -> Finishin
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
-        raise UsageError(f"Cannot reach Ray at {address}: {error} Check with: ray status --address ADDRESS") from None
+        raise UsageError(
+            f"Cannot reach Ray at {address}. Check that it runs with: ray status. Ray said: {error}"
+        ) from None
     try:
         remote = ray.remote(num_cpus=1, max_retries=MAX_TRIES - 1)(run_isolated)
         waiting = list(reversed(jobs))

@@ -11,7 +11,7 @@ from typing import Any
 
 from assay.core.validation import InvalidValueError, conform
 from assay.errors import UsageError
-from assay.workspace.text import decode
+from assay.workspace.text import read_text
 
 MAX_FILE_BYTES = 512_000_000
 MAX_TASKS = 100_000
@@ -59,7 +59,7 @@ def read_tasks(path: Path, root: Path, task: str | None = None, clones: Path | N
     line_of: dict[str, int] = {}
     repeats: Counter[str] = Counter()
     # Not splitlines(): JSON strings may hold U+2028 and its like.
-    for number, line in enumerate(_read(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
         if not line.strip():
             continue
         try:
@@ -79,19 +79,6 @@ def read_tasks(path: Path, root: Path, task: str | None = None, clones: Path | N
     if not 0 < len(tasks) <= MAX_TASKS:
         raise UsageError(f'{path} holds {len(tasks):,} tasks. Give it 1 to {MAX_TASKS:,} lines like {{"task": "…"}}.')
     return tasks
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Name a JSON Lines file of tasks.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Split it.")
-    if (decoded := decode(data)) is None:
-        raise UsageError(f"{path} is not text. Export it as JSON Lines: one object a line.")
-    return re.sub(r"\r\n?", "\n", decoded.text)
 
 
 def _parse(line: str, folder: Path, root: Path, task: str | None, clones: Path | None) -> Task:
@@ -125,6 +112,8 @@ def _from_swe_bench(instance: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+    if empty := [key for key, value in fields.items() if isinstance(value, str) and not value.strip()]:
+        raise InvalidValueError(f"{empty[0][:40]} is empty")
     # One command stands for a list of one, even when it looks like JSON, as `[ -f x ]` does.
     listed = {key: [fields[key]] for key in ("check", "setup") if isinstance(fields.get(key), str)}
     checked: dict[str, Any] = conform(fields | listed, _OURS)
