@@ -83,6 +83,15 @@ async def test_credentials_that_appear_or_are_saved_anew_midway_are_hidden_too(s
         assert "made-up" not in (await shell.run("cat ~/.netrc")).output
 
 
+async def test_an_npmrc_is_shown_without_its_tokens_and_hidden_only_where_that_cannot_be(open_shell, home):
+    (home / ".npmrc").write_text("fund=false\n")
+    assert await succeed(open_shell(), "cat ~/.npmrc") == "fund=false\n"
+    (home / ".npmrc").write_text("fund=false\n//registry.invalid/:_authToken=made-up\n")
+    shell = open_shell()
+    done = await shell.run("cat ~/.npmrc")
+    assert done.output == "fund=false\n" if shell.backend.has_namespaces else "hides" in done.blocked.explanation
+
+
 async def test_a_project_that_is_the_home_folder_hides_credentials_or_says_that_it_cannot(open_shell, home):
     (home / ".ssh").mkdir()
     (home / ".ssh/id_test").write_text("made-up secret")

@@ -34,6 +34,7 @@ _MOVED = {
     "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-global",
     "BUN_INSTALL_CACHE_DIR": "bun",
+    "SPAWN_WRAP_SHIM_ROOT": "spawn-wrap",
     "DENO_DIR": "deno",
     "GRADLE_USER_HOME": "gradle",
     "NUGET_PACKAGES": "nuget",
@@ -83,18 +84,7 @@ class Caches:
     def variables(self, user: Mapping[str, str], grants: Grants) -> dict[str, str]:
         moved = {variable: str(self.folder / name) for variable, name in _MOVED.items()}
         moved |= {"NPM_CONFIG_CACHE": moved["npm_config_cache"], "UV_LINK_MODE": "copy"}
-        if not {"npm_config_userconfig", "NPM_CONFIG_USERCONFIG"} & user.keys():
-            moved["npm_config_userconfig"] = str(self._home / "npmrc")
         return moved | self._go(user, grants) | self._jvm_and_dotnet(user) | _offline(grants)
-
-    def prepare(self) -> None:
-        """Copy the user's npm settings without their tokens."""
-        with suppress(OSError):
-            lines = _read(Path.home() / ".npmrc").splitlines(keepends=True)
-            kept = (line for line in lines if not re.search(r"(?i)_auth|_password|token|\bkey\s*=|://.*:.*@", line))
-            draft = self._home / f"npmrc.{os.urandom(4).hex()}"
-            draft.write_text("".join(kept))
-            draft.replace(self._home / "npmrc")
 
     def due(self, command: str, cwd: Path) -> list[tuple[Seed, str]]:
         """The seeds that this command may need and that are out of date, each with its stamp. None is due twice."""
@@ -189,10 +179,10 @@ def _stamp(seed: Seed, root: Path) -> str:
     """Text that changes with the user's cache or the project's manifests. It is empty when there is no cache."""
     folders = {"/".join(pattern.removesuffix("/*").split("/")[:3]) for pattern, _ in seed.steps}
     patterns = {"_cacache/tmp", *folders}  # npm files everything many levels down, but passes it through here.
-    paths = [path for pattern in patterns for path in glob.glob(pattern, root_dir=seed.source)]
+    paths = [seed.source / path for pattern in patterns for path in glob.glob(pattern, root_dir=seed.source)]
     if not paths:
         return ""
-    paths = [seed.source / path for path in paths] + [root / name for name in seed.markers + seed.manifests]
+    paths += [root / name for name in seed.markers + seed.manifests]
     return f"{seed.source!r} {sum(os.stat(path).st_mtime_ns for path in paths if os.path.exists(path))}"
 
 

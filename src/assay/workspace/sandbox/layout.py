@@ -52,7 +52,8 @@ class Layout:
             if shown and self.access_to(path) != "hide" and not path.is_relative_to("/dev"):
                 access.setdefault(path, "hide")
         for path in (path for path, kind in access.items() if kind == "hide"):
-            sources[path] = "" if path.is_dir() else os.devnull
+            stand_in = str(self.scratch.npmrc) if path == (Path.home() / ".npmrc").resolve() else os.devnull
+            sources[path] = "" if path.is_dir() else stand_in
         return [(access[path], str(path), sources.get(path, str(path))) for path in _shallow_first(access)]
 
     def _shown_in_tmp(self) -> list[Path]:

@@ -18,7 +18,7 @@ from assay.workspace.sandbox.caches import Caches, drop_idle_caches
 from assay.workspace.sandbox.environment import command_environment
 from assay.workspace.sandbox.layout import Layout, lay_out
 from assay.workspace.sandbox.outcomes import OFF, Backend, SandboxUnavailable
-from assay.workspace.sandbox.private import private_names
+from assay.workspace.sandbox.private import npm_settings, private_names
 from assay.workspace.sandbox.protected import Protected
 from assay.workspace.sandbox.scratch import Scratch
 from assay.workspace.sandbox.session import Launch, Session, StartError
@@ -126,10 +126,10 @@ class Pool:
             except StartError as error:
                 raise UsageError(f"Commands cannot be run: {error}. Check Assay's Python installation.") from error
         if self.backend is None:
-            self.caches.prepare()
             threading.Thread(target=self._tidy, name="assay-tidy", daemon=True).start()
         folders = [self._fence.root, *self._fence.extra_dirs, self.caches.folder]
         credentials = self._credentials()
+        self._scratch.npmrc.write_bytes(b"".join(npm_settings()[0]))
         layout = lay_out(folders, protected.git_folders, protected.controls, grants, self._scratch)
         try:
             self.backend, session = backends.start(layout, environment, self.backend)

@@ -1,6 +1,7 @@
 """The user's files that commands must not reach: credentials, Assay's own state, and the host's sockets."""
 
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,7 @@ _NAMED_BY = (
     "NETRC",
     "XDG_RUNTIME_DIR",
 )
+_NPM_CREDENTIAL = re.compile(rb"(?i)_auth|_password|token|\bkey\s*=|://[^/]*@")
 
 
 def user_folder(variable: str, fallback: str) -> Path:
@@ -59,12 +61,25 @@ def private_names() -> list[str]:
 def private_paths() -> list[Path]:
     """The credentials that exist and Assay's own folders, with links resolved."""
     home, paths = Path.home(), private_names()
+    if not npm_settings()[1]:  # Yarn stops at an unreadable one, so it is hidden only for a reason.
+        paths.remove(f"{home}/.npmrc")
     for own in (places.state_dir(), places.config_dir()):
         with suppress(OSError):  # Made now, since what does not exist yet cannot be covered.
             paths.append(str(places.private_dir(own)))
     found = {Path(os.path.realpath(path)) for path in paths if os.path.isdir(path) or os.path.isfile(path)}
     # A variable may well point at /tmp or the home folder, which cannot be hidden whole.
     return sorted(path for path in found if path != Path("/tmp") and not home.resolve().is_relative_to(path))
+
+
+def npm_settings() -> tuple[list[bytes], bool]:
+    """The lines of the user's .npmrc that hold no credential, and whether any other does."""
+    lines = []
+    with suppress(OSError):
+        if (path := Path.home() / ".npmrc").is_file():
+            lines = path.read_bytes().splitlines(keepends=True)
+    # NULs are dropped for the test, so that a file saved as UTF-16 gives nothing away either.
+    kept = [line for line in lines if not _NPM_CREDENTIAL.search(line.replace(b"\0", b""))]
+    return kept, kept != lines
 
 
 def host_sockets() -> list[Path]:

@@ -115,6 +115,8 @@ class Runner:
             user = command_environment(grants.variables, self._confined)
             own = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._scratch.temp))
             own |= self.pool.caches.variables(user, grants) if self.pool.caches else {}
+            if self._confined and "npm_config_userconfig" not in map(str.lower, user):
+                own["npm_config_userconfig"] = str(self._scratch.npmrc)
             allowed = {name: user[name] for name in own if name in user and is_allowed(name, grants.variables)}
             self._variables = key, user | own | allowed
         return self._variables[1]

@@ -30,6 +30,7 @@ class Scratch:
             self.base = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
             self.temp = self.base / "temp"
             self.slash_tmp = self.base / "tmp"
+            self.npmrc = self.base / "npmrc"
             self.hidden = self.base / "hidden"
             for folder in (self.temp, self.slash_tmp, self.hidden):
                 folder.mkdir(mode=0o700)

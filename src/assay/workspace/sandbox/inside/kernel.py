@@ -10,6 +10,7 @@ _SET_NAME, _DROP_FROM_BOUNDING_SET, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 15
 # CHOWN, DAC_OVERRIDE and FOWNER: root needs them in a project that another user owns, and none gets past the sandbox.
 _FILE_CAPABILITIES = 0b1011
 _CAPABILITY_VERSION = 0x20080522
+_PIDFD_OPEN = 434
 
 
 def call(function: str, *arguments: object) -> int:
@@ -24,6 +25,11 @@ def call(function: str, *arguments: object) -> int:
 def adopt_orphans() -> None:
     """Become the parent of every descendant whose own parent ends, so that a daemon cannot slip away."""
     call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def watch_process(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends. Portable builds of Python lack `os.pidfd_open`."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def rename_process(name: bytes) -> None:

@@ -19,7 +19,10 @@ def main() -> None:
         listeners = _confine_on_linux(orders, control) if sys.platform == "linux" else []
         if "canary" in orders:
             _prove(orders)
-        socket.send_fds(control, [wire.READY], [listener.fileno() for listener in listeners])
+        if listeners:
+            socket.send_fds(control, [wire.READY], [listener.fileno() for listener in listeners])
+        else:
+            control.sendall(wire.READY)
     except (OSError, EOFError) as error:
         sys.exit(str(error))
     for listener in listeners:
@@ -57,7 +60,7 @@ def _confine_on_linux(orders: dict[str, Any], control: socket.socket) -> list[so
 
 def _split_off_keeper(control: socket.socket) -> socket.socket:
     """Return in a child. The parent stays outside, to make its sockets and to end whatever it leaves behind."""
-    from assay.workspace.sandbox.inside import loopback
+    from assay.workspace.sandbox.inside import kernel, loopback
 
     adopt_orphans()
     outer, inner = socket.socketpair()
@@ -68,7 +71,7 @@ def _split_off_keeper(control: socket.socket) -> socket.socket:
     try:
         control.close()
         inner.close()
-        ended = os.pidfd_open(child)
+        ended = kernel.watch_process(child)
         requests = socket.recv_fds(outer, 1, 1)[1]
         while ended not in select.select([ended, *requests], [], [])[0]:
             loopback.answer(requests[0])

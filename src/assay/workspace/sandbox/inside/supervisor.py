@@ -93,7 +93,9 @@ def _mind(channel: socket.socket, output: int, lifeline: int) -> None:
 
 def _spawn(request: dict[str, Any], output: int) -> int:
     os.chdir(request["cwd"])
-    os.putenv(b"PATH", request["env"].get(b"PATH", os.defpath))
+    # A folder that cannot be entered would turn "not found" into "permission denied".
+    folders = [folder for folder in os.get_exec_path(request["env"]) if os.access(folder or ".", os.X_OK)]
+    os.putenv("PATH", os.pathsep.join(folders))
     return os.posix_spawnp(
         request["argv"][0],
         request["argv"],
