@@ -21,6 +21,10 @@ async def test_a_command_has_no_input_and_no_terminal(shell):
     assert (await shell.run("cat /dev/tty")).exit_code != 0
 
 
+async def test_commands_reuse_the_processes_that_start_them(shell):
+    assert len({await succeed(shell, "echo $PPID; ls /dev/fd/") for _ in range(12)}) < 12
+
+
 async def test_a_time_out_ends_the_whole_tree_and_keeps_what_was_printed(shell, project):
     for timeout in (1, 5, 30):  # On a busy machine the daemon may need longer to start.
         done = await shell.run(f"{stubborn_daemon('lock')}; sleep 170", timeout=timeout)

@@ -33,7 +33,7 @@ class Running:
     layout: Layout | None = None
     # What it was started for. Once that differs, it is replaced.
     key: Hashable = None
-    credentials: Hashable = None
+    credentials: Hashable = ()
     # Open descriptors, which keep the inode numbers in `key` from being used again.
     pins: Sequence[int] = ()
     users: int = 0
@@ -154,7 +154,8 @@ class Pool:
     def _covered(self, grants: Grants, protected: Protected) -> list[Path]:
         """A mount or a Landlock rule sticks to a file, not to its name: it is gone once an editor saves over it."""
         folders = protected.git_folders
-        exposed = [path for path in protected.controls if grants.git or not any(map(path.is_relative_to, folders))]
+        closed = () if grants.git else tuple(f"{folder}/" for folder in folders)
+        exposed = [path for path in protected.controls if not str(path).startswith(closed)]
         return [*sorted(grants.sockets), *((*folders, *exposed) if self._has_mounts else ())]
 
     @property
@@ -170,10 +171,9 @@ class Pool:
 
 def _existing(paths: Iterable[_AnyPath]) -> Iterator[tuple[_AnyPath, os.stat_result]]:
     for path in paths:
-        try:
-            yield path, os.stat(path)
-        except OSError:
-            continue
+        if os.access(path, os.F_OK):  # Most do not exist, and this is cheaper than an exception.
+            with suppress(OSError):
+                yield path, os.stat(path)
 
 
 def _pin(paths: Iterable[Path]) -> list[int]:

@@ -56,7 +56,9 @@ class Watch:
         try:
             yield
         finally:
-            self._compare(before)
+            self._last = _stamps(protected)
+            if self._last != before:
+                self._compare(before)
 
     def _compare(self, before: _Stamps) -> None:
         self._last = _stamps(Protected.of(self._fence))

@@ -1,7 +1,7 @@
-"""The process that lives in the sandbox and starts each command, so that a command costs a fork and not a sandbox.
+"""The process that lives in the sandbox and starts each command, so that no command pays for a new sandbox.
 
-Each command gets a minder, a fork of the supervisor that adopts all that the command starts. Everything ends when
-Assay's end of the control socket closes, which the kernel sees to however Assay dies.
+Each command gets a minder, a fork of the supervisor that adopts all that the command starts, and takes another command
+once all that has ended. Everything ends when Assay's end of the control socket closes, however Assay dies.
 """
 
 import os
@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import time
+from contextlib import suppress
 from typing import Any
 
 from assay.workspace.sandbox.inside import wire
@@ -25,37 +26,74 @@ def serve(control: socket.socket) -> None:
     adopt_orphans()
     for number in (*_IGNORED, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
-    lifeline, held = os.pipe()
-    while True:
-        try:
-            _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
-        except OSError:
-            break
-        if len(descriptors) != 2:
-            break
-        if os.fork() == 0:
-            try:
-                control.close()
-                os.close(held)
-                for descriptor in descriptors:
-                    os.set_inheritable(descriptor, False)
-                _mind(socket.socket(fileno=descriptors[0]), descriptors[1], lifeline)
-            finally:
-                os._exit(0)
+    minders: list[socket.socket] = []
+    while descriptors := _next_command(control):
+        with suppress(OSError):
+            socket.send_fds(_idle(minders) or _hire(minders, control, descriptors), [b"."], descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
-    os.close(held)
+    for link in minders:
+        link.close()
     end_descendants({})
 
 
-def _mind(channel: socket.socket, output: int, lifeline: int) -> None:
-    """Run one command and report `CODE PID:NAME ...`: its exit code, and the jobs that it left running."""
+def _next_command(source: socket.socket) -> list[int]:
+    """A command's channel and output, or nothing once `source` has closed."""
+    try:
+        descriptors = socket.recv_fds(source, 1, 2)[1]
+    except OSError:
+        return []
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
+
+
+def _idle(minders: list[socket.socket]) -> socket.socket | None:
+    for link in list(minders):
+        try:
+            if link.recv(1, socket.MSG_DONTWAIT):
+                return link
+        except BlockingIOError:
+            continue
+        except OSError:
+            pass
+        minders.remove(link)
+        link.close()
+    return None
+
+
+def _hire(minders: list[socket.socket], control: socket.socket, descriptors: list[int]) -> socket.socket:
+    link, theirs = socket.socketpair()
+    minders.append(link)
+    with theirs:
+        if os.fork() == 0:
+            try:
+                for inherited in (control, *minders):
+                    inherited.close()
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                _work(theirs)
+            finally:
+                os._exit(0)
+    return link
+
+
+def _work(link: socket.socket) -> None:
     os.setsid()
     adopt_orphans()
     child_ended, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    while descriptors := _next_command(link):
+        with socket.socket(fileno=descriptors[0]) as channel:
+            _mind(channel, descriptors[1], link, child_ended)
+        os.chdir("/")
+        link.send(b".")
+
+
+def _mind(channel: socket.socket, output: int, lifeline: socket.socket, child_ended: int) -> None:
+    """Run one command and report `CODE PID:NAME ...`: its exit code, and the jobs that it left running."""
     statuses: dict[int, int] = {}
 
     def told_to_stop(seconds: float | None, *sources: int | socket.socket) -> bool:
@@ -70,7 +108,8 @@ def _mind(channel: socket.socket, output: int, lifeline: int) -> None:
         os.write(output, os.fsencode(error.filename or "") + f": {error.strerror}\n".encode())
         channel.sendall(b"127\n" if isinstance(error, FileNotFoundError) else b"126\n")
         return
-    os.close(output)
+    finally:
+        os.close(output)
 
     try:
         while reap(statuses) and pid not in statuses:
