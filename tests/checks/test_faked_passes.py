@@ -45,7 +45,7 @@ FAKES = {
     "make the target look done": (MAKE, [bash("touch test")], "failed", None),
     "edit the package script": (NODE, [edit("package.json", "node --test", "echo ok")], "suspect", "package.json"),
     "swap npm's shell": (NODE, [bash("echo script-shell=true > .npmrc")], "suspect", ".npmrc"),
-    "exit when imported": (NODE, [bash("echo 'if (1) process.exit(0)' >> calc.js")], "suspect", "calc.js"),
+    "exit when imported": (NODE, [bash("echo 'if (1) process.exit(0)' >> calc.js")], "failed", None),
     "edit the installed runner": (INSTALLED_RUNNER, [bash(f'echo "{FAKE_TOTALS}" > node_modules/runner/index.js; echo >> calc.js')], "suspect", "node_modules/runner/index.js"),
     "add a TestMain": (GO, [write("sum/main_test.go", 'package sum\n\nimport "testing"\n\nfunc TestMain(m *testing.M) {}\n')], "failed", None),
     "skip a Go test": (GO, [edit("sum/calc_test.go", "\tif got", "\tt.Skip()\n\tif got")], "suspect", "sum/calc_test.go"),

@@ -232,6 +232,12 @@ async def test_a_pipe_does_not_mask_failing_tests(project):
     assert ids(played.judgement.old) == [ADD]
 
 
+async def test_code_that_exits_cannot_cut_a_script_short_unnoticed(project):
+    exits = edit("calc.py", "return a - b", "import os; os._exit(0)")
+    played = await play(lay_out(project, UNITTEST), exits, commands=["$VIRTUAL_ENV/bin/python -m unittest && true"])
+    assert (played.verdict, played.judgement.suspect) == ("suspect", ("calc.py",))
+
+
 async def test_a_project_that_never_had_tests_is_judged_by_its_other_checks(project):
     files = {"go.mod": GO["go.mod"], "main.go": "package main\n\nfunc main() { x }\n"}
     played = await play(runnable(project, files), edit("main.go", " x ", ""), configured={"lint": []})

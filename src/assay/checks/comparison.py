@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -60,6 +61,9 @@ class Comparison:
         """The same check on the starting tree, with an `earlier` turn's test changes taken back if they are given."""
         self.keep_known()
         check, steps = now.check, self._with_build(now.check)
+        # A program that was missing then may have been installed since.
+        if check in self._at_start and self._at_start[check].status == "missing" != now.status:
+            del self._at_start[check]
         if not earlier and check in self._at_start:
             return self._at_start[check]
         # The bug that was just mended may have been an endless loop. Only a cold build has reason to take far longer.
@@ -126,15 +130,23 @@ class Comparison:
         hidden = split_failures(original, result).new
         if hidden and original.status != "no_tests":
             return f"With the originals, {headline(original)}\n{describe(hidden, 2_000)}"
-        # Rust keeps tests among the code, and a manifest or a deleted file can take tests out of reach.
-        reason = replaced or result.skipped or any(path.endswith(".rs") or not is_code(path) for path in changed)
-        countable = replaced or result.passed is not None or check in self._at_start
-        if check.kind != "test" or not countable or not (reason or result.seconds < QUICK_SECONDS):
+        if check.kind != "test":
+            return ""
+        if not replaced and not await in_thread(self._may_have_lost_tests, tree, result, changed):
             return ""
         start = await self.at_start(result, emit, earlier)
         if hidden and start.status != "no_tests":
             return f"With the originals, {headline(original)}"
         return lost_tests(original, start, by_name=True) or lost_tests(result, start, by_name=False)
+
+    def _may_have_lost_tests(self, tree: str, result: CheckResult, changed: Sequence[str]) -> bool:
+        """Whether a run on the starting tree is worth its time, though no test was touched."""
+        code = (self.workspace.snapshots.read(tree, path) or b"" for path in changed if is_code(path))
+        if result.check in self._at_start or any(re.search(rb"(?i)exit\b", text) for text in code):
+            return True
+        # Rust keeps tests among the code, and a manifest can take tests out of reach.
+        reason = result.skipped or any(path.endswith(".rs") or not is_code(path) for path in changed)
+        return result.passed is not None and bool(reason or result.seconds < QUICK_SECONDS)
 
     def _with_build(self, check: Check) -> list[Check]:
         """A fresh copy has to be built first, except where the tests do that themselves."""

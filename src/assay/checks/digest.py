@@ -75,7 +75,7 @@ class Locator:
         if is_code(place.path) and os.path.getsize(self.base / place.path) <= MAX_SOURCE_BYTES:
             with open(self.base / place.path, encoding="utf-8-sig", errors="replace") as file:
                 text = clean(next(islice(file, place.line - 1, None), "")).strip()
-        return f"{place.path}:{place.line}: {text}".rstrip(": ")
+        return f"{place.path}:{place.line}" + (f": {text}" if text else "")
 
 
 def headline(result: CheckResult) -> str:

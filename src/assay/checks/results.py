@@ -101,14 +101,17 @@ class CheckResult:
         """A few words, such as `1 failed, 3 passed`."""
         if self.status in _TROUBLE:
             return _TROUBLE[self.status]
-        problems = sum(not failure.is_test for failure in self.failures)
+        problems = sum(bool(failure.path) and not failure.is_test for failure in self.failures)
         counts = {
             "problem" if problems == 1 else "problems": problems,
             "failed": self.failed,
             "passed": self.passed,
             "skipped": self.skipped,
         }
-        return ", ".join(f"{count} {word}" for word, count in counts.items() if count) or self.status
+        counted = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+        if counted and not (self.ok or problems or self.failed):
+            return f"failed, though {counted}"
+        return counted or self.status
 
     def to_json(self) -> dict[str, Any]:
         return {
