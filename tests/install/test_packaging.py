@@ -80,7 +80,9 @@ def test_the_wheel_is_typed_and_holds_the_whole_package_and_nothing_else(wheel, 
 def test_a_fresh_install_is_small_and_repairs_the_example(origin, installer, version, source, wheel, tmp_path):
     python, venv = find_python(version), tmp_path / "venv"
     extra = "[local]" if MODEL.startswith("local") else ""
-    requirement = f"assay-agent{extra} @ " + (wheel.as_uri() if origin == "wheel" else f"git+{source.as_uri()}")
+    location = wheel.as_uri() if origin == "wheel" else f"git+{source.as_uri()}"
+    # Python 3.11's own pip refuses a name before a git URL that has no host.
+    requirement = f"assay-agent{extra} @ {location}" if extra else location
     run(python, "-m", "venv", "--without-pip", venv)
     if installer == "pip":
         run(python, "-m", "pip", "--python", venv / "bin" / "python", "install", requirement, cwd=tmp_path)
