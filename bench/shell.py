@@ -18,10 +18,18 @@ from assay.workspace.workspace import Workspace
 RUNS = 200
 FLOOD_BYTES = 2 * 10**9
 TARGET_MS, TARGET_MB = 10, 20
+COLUMNS = ("first ms", "best ms", "median ms", "bare ms", "2 GB s", "added MB")
 
 
 def peak_mb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def bare_bash():
+    """Milliseconds for `bash -c true` without Assay, which shows how busy the machine is."""
+    started = time.perf_counter()
+    subprocess.run(["bash", "-c", "true"], check=True)
+    return (time.perf_counter() - started) * 1000
 
 
 async def measure(root, backend):
@@ -43,13 +51,14 @@ async def measure(root, backend):
         median, added = statistics.median(times), peak_mb() - before
     finally:
         workspace.close()
-    print(f"{backend:14} {first:8.0f} {median:8.1f} {times[RUNS * 95 // 100]:8.1f} {flood / 1000:8.1f} {added:8.1f}")
+    figures = (first, times[0], median, statistics.median(bare_bash() for _ in range(50)), flood / 1000, added)
+    print(f"{backend:14}", *(f"{figure:10.1f}" for figure in figures))
     return median <= TARGET_MS and added < TARGET_MB
 
 
 def main():
     if len(sys.argv) == 1:  # A process for each backend, so that each has its own peak of memory.
-        print(f"{'':14} {'first ms':>8} {'true ms':>8} {'p95 ms':>8} {'2 GB s':>8} {'added MB':>8}", flush=True)
+        print(" " * 14, *(f"{column:>10}" for column in COLUMNS), flush=True)
         backends = (*LINUX, "off") if sys.platform == "linux" else ("seatbelt", "off")
         return max(subprocess.run([sys.executable, __file__, backend]).returncode for backend in backends)
     with tempfile.TemporaryDirectory() as folder:
