@@ -4,6 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
+# Without cached bytecode, every one of the many processes in the tests compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-online lint lock docs
 
 # A real local model repairs a scratch copy of examples/shop. The first run downloads the model.

@@ -50,6 +50,11 @@ class Checking(Hook):
         async with self._running(emit):
             return await self.verifier.judge(emit)
 
+    async def check_now(self, emit: Emit) -> Judgement:
+        """The user asked for it, so it needs no approval."""
+        async with self._running(emit):
+            return await self.verifier.check_now(emit)
+
     async def _are_due(self, emit: Emit) -> bool:
         """A turn that only reads takes no snapshot, which keeps a question quick in a large project."""
         return bool(self._may_have_changed or self.verifier.commands) and await self._are_allowed(emit)

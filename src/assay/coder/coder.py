@@ -116,7 +116,13 @@ class Coder(Front):
         self.settings = settings
 
     async def acheck(self) -> Judgement:
-        return await self.verifier.check_now(self.conversation.emit)
+        """Run every check now, slow ones too."""
+        with self.agent.exclusively():
+            self.recorder.begin_turn("Run the checks.", self.session)
+            try:
+                return await self.checking.check_now(self.conversation.emit)
+            finally:
+                self.recorder.end_turn()
 
     async def acompact(self, focus: str = "") -> None:
         turn = self.agent.new_turn()
