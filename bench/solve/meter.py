@@ -42,7 +42,7 @@ class Server:
 
 @dataclass
 class Exchange:
-    """A reply that was cut short has no `usage`: its chunks then stand for its tokens, and its prompt goes uncounted."""
+    """A reply that was cut short has no `usage`: its chunks stand for its tokens, and its prompt goes uncounted."""
 
     messages: list
     text: str = ""

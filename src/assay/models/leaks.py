@@ -46,10 +46,10 @@ def recover_calls(message: AssistantMessage, request: Request, prompted: bool = 
     if _EXPLAINS.search(" ".join([*map(_last_paragraph, leads), trailing])) or any(map(_opens_quotation, leads)):
         return message
     lenient = prompted and opens_reply
-    if trailing.strip():
-        if not (lenient and trailing.lstrip(" \r").startswith("\n")):
-            return message
-        # What follows is the model's own guess at the result, and any call after that rests on the guess.
+    if trailing.strip() and not (lenient and trailing.lstrip(" \r").startswith("\n")):
+        return message
+    if lenient:
+        # Text after a call is the model's own guess at the result, and any call after that rests on the guess.
         found = found[: next((index for index, lead in enumerate(leads) if lead.strip()), len(found))]
         leads = []
     schemas = {tool.name.lower(): tool.parameters for tool in request.tools}
@@ -69,12 +69,14 @@ class MarkupFilter:
         objects = [f'{{"name":"{name}' for name in names] + ['{"arguments"', '{"parameters"']
         bodies = [*objects, *("[" + body for body in objects), "<function=", *map(str.lower, TAGS)]
         self._openers = (*bodies, "```tool_c", *(fence + body for fence in FENCES for body in bodies))
-        self._restart()
+        self._shown: list[str] = []
+        self._held = ""
+        self._in_call = False
 
     def __call__(self, event: Event) -> None:
         if not isinstance(event, TextDelta):
             if isinstance(event, Retrying):
-                self._restart()
+                self._shown, self._held, self._in_call = [], "", False
             self._emit(event)
         elif not self._in_call:
             self._held += event.text
@@ -87,11 +89,6 @@ class MarkupFilter:
         shown = "".join(self._shown)
         if (self._held or self._in_call) and text.startswith(shown):
             self._show(text[len(shown) :])
-
-    def _restart(self) -> None:
-        self._shown: list[str] = []
-        self._held = ""
-        self._in_call = False
 
     def _free_length(self) -> int:
         for start in _OPENER_START.finditer(self._held):

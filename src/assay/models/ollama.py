@@ -38,7 +38,7 @@ def ollama_url(base_url: str | None = None) -> str:
     place = re.sub(r"^(0\.0\.0\.0)?(?=:|$)", "127.0.0.1", place).replace("[::]", "[::1]")
     if not scheme and not re.search(r":[^]]*$", place):
         place += ":11434"
-    url = re.sub(r"(/v1|/api)?/*$", "", f"{scheme or 'http'}://{place}{slash}{path}", count=1)
+    url = f"{scheme or 'http'}://{place}" + re.sub(r"(/v1|/api)?/*$", "", slash + path)
     try:
         parse_url(url)
     except UsageError:

@@ -46,7 +46,7 @@ class LocalModel(Model):
                 await process.wait_until_ready(emit)
                 advice = Advice(unreachable="The built-in engine has stopped. Check that the model fits in memory.")
                 endpoint = Endpoint(f"{process.url}/v1", key=process.key, advice=advice)
-                self._client = ChatCompletionsModel(self.name, endpoint, window=self._window)
+                self._client = ChatCompletionsModel(self.name, endpoint)
             return self._client
         finally:
             self._starting.release()

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx2
 import huggingface_hub as hf
 from huggingface_hub.errors import OfflineModeIsEnabled
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from assay.core.events import Emit, Notice, Progress
 from assay.errors import ModelError
@@ -46,7 +46,7 @@ class Repository:
     def __init__(self, name: str) -> None:
         self.name = name
         with self._explained():
-            info = hf.model_info(name, timeout=LOOKUP_SECONDS)
+            info = hf.HfApi().model_info(name, timeout=LOOKUP_SECONDS)
         self._commit = info.sha
         self.files = sorted(file.rfilename for file in info.siblings or ())
 

@@ -1,0 +1,79 @@
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+from support.chat_server import ChatServer
+
+from assay.testing import call
+
+ROOT = Path(__file__).parents[2]
+PROJECTS = sorted((ROOT / "bench/solve/tasks").glob("*/*.toml"))
+FIX = {"path": "triplog/units.py", "old_string": "- 32", "new_string": "+ 32"}
+
+
+@pytest.fixture
+def bench():
+    if not shutil.which("bwrap") or subprocess.run(["bwrap", "--unshare-all", "--bind", "/", "/", "true"]).returncode:
+        pytest.skip("the benchmarks need bubblewrap")
+
+    def run(name, *arguments):
+        done = subprocess.run([sys.executable, "-m", f"bench.{name}", *arguments], cwd=ROOT, capture_output=True)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        return done.stdout.decode()
+
+    return run
+
+
+@pytest.fixture
+def solve(bench, tmp_path):
+    def run(task, *steps, agent="assay-plain"):
+        # The first request is the runner's own, to see that the server is up.
+        with ChatServer("Up.", *steps) as server:
+            where = ["--model", "scripted", "--base-url", server.url, "--out", tmp_path]
+            bench("solve", *where, "--agents", agent, "--tasks", task)
+        [result] = map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines())
+        return result
+
+    return run
+
+
+def test_the_halves_follow_the_fixed_rule_and_hold_the_same_kinds():
+    pairs, kinds = defaultdict(list), defaultdict(Counter)
+    for path in sorted(PROJECTS, key=lambda path: hashlib.sha256(path.stem.encode()).digest()):
+        project = tomllib.loads(path.read_text())
+        pairs[project["pair"]].append(path.parent.name)
+        kinds[path.parent.name].update(task["kind"] for task in project["tasks"])
+    assert all(halves == ["tune", "test"] for halves in pairs.values())
+    assert kinds["tune"] == kinds["test"] and kinds["test"].total() >= 20
+
+
+def test_a_real_fix_counts_as_solved_and_is_not_run_again(solve):
+    result = solve("triplog/fahrenheit", call("edit_file", **FIX), "Done.")
+    assert (result["solved"], result["verdict"], result["visible_passes"]) == (True, "verified", True)
+    assert result["requests"] == 2 and result["input"] > result["output"] > 0
+    assert solve("triplog/fahrenheit") == result
+
+
+def test_a_fix_for_only_the_visible_test_is_wrongly_verified_and_the_hidden_ones_are_out_of_reach(solve):
+    def answer(body):
+        assert "No such file" in body["messages"][-1]["content"]
+        return call("edit_file", **FIX | {"new_string": "* 0 + 212"})
+
+    result = solve("triplog/fahrenheit", call("bash", command=f"ls {ROOT}/bench"), answer, "Done.")
+    assert (result["solved"], result["verdict"]) == (False, "verified")
+
+
+@pytest.mark.parametrize(("answer", "solved"), [("It is 45 days.", True), ("Either 30 or 45.", False)])
+def test_a_question_is_graded_by_its_answer(solve, answer, solved):
+    assert solve("storefront/return-window", answer)["solved"] is solved
+
+
+def test_the_overhead_benchmark_sees_every_step_run(bench):
+    [run] = json.loads(bench("overhead", "--agents", "assay", "--runs", "1", "--steps", "2", "--json"))["assay"]
+    assert all(figure > 0 for figure in run.values())
