@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable
@@ -34,7 +35,7 @@ def find_weights(name: str, emit: Emit) -> Path:
     """`name` is a GGUF file, a checkpoint's folder, `OWNER/REPO`, `OWNER/REPO:BUILD`, or empty for the default."""
     if not name:
         return _default(emit)
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     if path.is_file():
         return _gguf_file(path)
     if path.is_dir():
