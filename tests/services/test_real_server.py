@@ -1,6 +1,7 @@
 """Three wire formats against llama.cpp, which speaks them all. The model is tiny, so only the protocol is judged."""
 
 import pytest
+from support.llama_cpp import llama_cpp  # noqa: F401
 
 from assay.core.events import TextDelta
 from assay.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
@@ -15,20 +16,8 @@ PROVIDERS = ["anthropic", "openai", "compatible"]
 STOCK = ToolSpec("stock", "Count an item.", {"type": "object", "properties": {"item": {"type": "string"}}})
 
 
-@pytest.fixture(scope="module")
-def llama_cpp():
-    import asyncio
-
-    from assay.models.local.process import EngineProcess
-
-    process = EngineProcess("HuggingFaceTB/SmolLM2-135M-Instruct", 2048)
-    asyncio.run(process.wait_until_ready(print))
-    yield process
-    process.stop()
-
-
 @pytest.fixture(params=PROVIDERS)
-def connect(request, llama_cpp, monkeypatch):
+def connect(request, llama_cpp, monkeypatch):  # noqa: F811
     def connect(key=llama_cpp.key):
         monkeypatch.setenv(f"{request.param.upper()}_API_KEY", key)
         return open_model(f"{request.param}:local", base_url=f"{llama_cpp.url}/v1", tool_protocol="native", retries=0)
