@@ -37,9 +37,7 @@ def launch(server, folder):
         "XDG_CONFIG_HOME": f"{folder}/config",
     }
     arguments = ["-m", "assay", *server.flags, "--window", "10000000"]
-    chat = pexpect.spawn(
-        sys.executable, arguments, cwd=f"{folder}/project", env=environment, timeout=120, maxread=65536
-    )
+    chat = pexpect.spawn(sys.executable, arguments, cwd=f"{folder}/project", env=environment, timeout=40, maxread=65536)
     chat.delaybeforesend = None
     return chat
 
@@ -78,7 +76,6 @@ def time_answers(folder, shape):
             chat.send("Go.\r")
             chat.expect_exact(f"END-{length}\r")
             seconds.append(time.perf_counter() - started)
-            chat.expect_exact("Describe a task")
     return seconds[1:]
 
 

@@ -64,7 +64,8 @@ class MarkdownStream:
     def close(self) -> None:
         self._lines.close()
         self._end_table()
-        self._code = None
+        if self._code:
+            self._end_code()
 
     def preview(self) -> list[Text]:
         """What has arrived and is not printed yet."""
@@ -87,10 +88,13 @@ class MarkdownStream:
     def _code_line(self, line: str, code: Highlighter) -> None:
         indent, mark = len(line) - len(line.lstrip(" ")), line.strip()
         if mark.startswith(self._fence) and not mark.strip(self._fence[0]) and indent < self._fence_indent + 4:
-            self._code = None
-            self._printer.line((self._fence, "quiet"))
+            self._end_code()
         else:
             self._printer.exact(code.line(line[min(indent, self._fence_indent) :]))
+
+    def _end_code(self) -> None:
+        self._code = None
+        self._printer.line((self._fence, "quiet"))
 
     def _text_line(self, line: str) -> None:
         printer = self._printer

@@ -42,9 +42,7 @@ async def compose(text: str, root: Path, turn: Turn) -> UserMessage:
             name = "list_files" if os.path.isdir(root / path) else "read_file"
             result = await run_call(turn, ToolCall(new_call_id(), name, {"path": path}))
             if result.is_error:
-                raise UsageError(
-                    f"Nothing was sent, because @{path} could not be attached. Remove the @ to only name it."
-                )
+                raise UsageError(f"Nothing was sent, because @{path} could not be read. To only name it, remove the @.")
             text += attached(path, result.text)
     return user_message(text, [root / path for path in media])
 

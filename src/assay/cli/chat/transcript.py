@@ -147,6 +147,7 @@ class Transcript:
             self._asides(result.text.rstrip().split("\n")[1:])
         for change in changes:
             self._some(diff_lines(change.diff, headers=len(changes) > 1), MAX_DIFF_LINES)
+            self._printer.gap()
 
     def _asides(self, lines: Iterable[str]) -> None:
         """The last few lines that say something, cut to fit. Ctrl-O has them whole."""

@@ -7,8 +7,9 @@ from assay.cli.chat.checklist import checklist_rows
 from assay.cli.chat.mentions import attached, compose
 from assay.cli.chat.receipt import show_verdict
 from assay.coder.report import Report
+from assay.core.conversation import Conversation
 from assay.core.dispatch import run_call
-from assay.core.events import Event, Finished
+from assay.core.events import Event, Finished, Notice
 from assay.core.messages import ToolCall, new_call_id
 from assay.errors import UsageError
 from assay.tools.bash import MAX_SECONDS
@@ -45,7 +46,11 @@ async def take_turn(chat: Chat, text: str, read_only: bool = False) -> None:
 
 
 async def steer(chat: Chat, text: str) -> None:
-    message = await compose(text, chat.coder.root, chat.coder.agent.new_turn())
+    turn = chat.coder.agent.new_turn()
+    # The line for reading an attached file would cut into the answer that is streaming.
+    turn.conversation = Conversation()
+    turn.conversation.listeners.append(lambda event: chat.view(event) if isinstance(event, Notice) else None)
+    message = await compose(text, chat.coder.root, turn)
     chat.coder.steer(message.text, message.attachments)
 
 
