@@ -10,7 +10,7 @@ def isolated_user(tmp_path_factory, monkeypatch):
     """No test sees the developer's settings, state or keys."""
     home = tmp_path_factory.mktemp("user")
     for name in list(os.environ):
-        if name.startswith(_PROVIDER_PREFIXES) and not name.startswith("ASSAY_TEST_") or name.endswith("_API_KEY"):
+        if (name.startswith(_PROVIDER_PREFIXES) and not name.startswith("ASSAY_TEST_")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))

@@ -3,6 +3,8 @@
 Only what is exported here and from `assay.testing` is public. Each name is imported on first use, to start fast.
 """
 
+from assay.version import VERSION as _VERSION
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from assay.agent.agent import Agent as Agent
@@ -40,7 +42,7 @@ if TYPE_CHECKING:
     from assay.errors import UsageError as UsageError
     from assay.policy.approval import Approval as Approval
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 _HOMES = {
     "agent.agent": "Agent",

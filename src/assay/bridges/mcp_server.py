@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
-from assay import __version__
 from assay.bridges.stdio import claim_stdout, require
 from assay.coder.coder import Coder
 from assay.core.dispatch import run_call
@@ -21,6 +20,7 @@ from assay.core.model import Model, Profile, Reply, Request
 from assay.core.threads import in_thread
 from assay.errors import ModelError
 from assay.project.settings import Settings
+from assay.version import VERSION
 
 if TYPE_CHECKING:
     from mcp import types
@@ -54,7 +54,7 @@ class ToolServer:
 
         server = Server(
             "assay",
-            version=__version__,
+            version=VERSION,
             instructions=INSTRUCTIONS.format(root=self._coder.root),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
-from assay import __version__
 from assay.errors import UsageError
+from assay.version import VERSION
 
 # Flags that are also settings: (flag, setting, options, help).
 _REPEATED = {"action": "append"}
@@ -56,7 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
         parents=[shared],
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"assay {__version__}")
+    parser.add_argument("--version", action="version", version=f"assay {VERSION}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="assay")
 
     def command(name: str, about: str) -> argparse.ArgumentParser:

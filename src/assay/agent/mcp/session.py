@@ -16,10 +16,10 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from assay import __version__
 from assay.agent.mcp.config import ServerConfig, expand
 from assay.core.messages import JsonObject
 from assay.errors import ToolError, UsageError
+from assay.version import VERSION
 
 MAX_TOOLS = 2_000
 MAX_PAGES = 200
@@ -85,7 +85,7 @@ class Session:
             async with contextlib.AsyncExitStack() as stack:
                 client = Client(
                     await self._transport(stack, stderr),
-                    client_info=types.Implementation(name="assay", version=__version__),
+                    client_info=types.Implementation(name="assay", version=VERSION),
                     message_handler=self._on_message,
                     validate_tool_results=False,
                     cache=None,

@@ -12,13 +12,13 @@ import acp
 from acp import RequestError, schema
 from acp.connection import StreamDirection, StreamEvent
 
-from assay import __version__
 from assay.bridges.acp.incoming import mcp_servers_of, prompt_of
 from assay.bridges.acp.session import Session
 from assay.core.messages import JsonObject
 from assay.errors import AssayError, UsageError
 from assay.history.store import Store
 from assay.project.settings import load_settings, with_overrides
+from assay.version import VERSION
 
 MAX_SESSIONS = 100
 MAX_LISTED = 200
@@ -50,7 +50,7 @@ class EditorAgent:
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
-            agent_info=schema.Implementation(name="assay", title="Assay", version=__version__),
+            agent_info=schema.Implementation(name="assay", title="Assay", version=VERSION),
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),

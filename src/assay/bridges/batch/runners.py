@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from assay import __version__
 from assay.bridges.batch.results import Outcome
 from assay.bridges.batch.tasks import Task
 from assay.core.messages import JsonObject
 from assay.core.values import to_json
 from assay.errors import UsageError, missing_extra
+from assay.version import VERSION
 
 MAX_TRIES = 3
 MAX_LOG_BYTES = 20_000_000
@@ -31,7 +31,7 @@ class Job:
 
     task: Task
     flags: JsonObject
-    version: str = __version__
+    version: str = VERSION
 
 
 Finishing: TypeAlias = Generator[tuple[Job, Outcome], None, None]

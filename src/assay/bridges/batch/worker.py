@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-from assay import __version__
 from assay.bridges.batch.copies import make_copy, make_patch
 from assay.bridges.batch.results import Outcome
 from assay.bridges.batch.runners import Job
@@ -22,6 +21,7 @@ from assay.core.messages import JsonObject
 from assay.core.values import build
 from assay.errors import AssayError, UsageError
 from assay.project.settings import load_settings
+from assay.version import VERSION
 
 SETUP_SECONDS = 1_800
 GRACE_SECONDS = 10
@@ -66,8 +66,8 @@ def main(scratch: Path) -> None:
 
 async def _work(job: Job, scratch: Path, log: _Log) -> None:
     task = job.task
-    if job.version != __version__:
-        raise UsageError(f"This node has Assay {__version__}, and the batch {job.version}. Install the same on both.")
+    if job.version != VERSION:
+        raise UsageError(f"This node has Assay {VERSION}, and the batch {job.version}. Install the same on both.")
     copy = scratch / "copy" / (Path(task.repo).name.removesuffix(".git") or "repo")
     copy.parent.mkdir()
     make_copy(task, copy)

@@ -7,12 +7,12 @@ from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
-from assay import __version__
 from assay.cli.chat.terminal import Terminal
 from assay.cli.text import printable
 from assay.core.threads import in_thread
 from assay.errors import UsageError
 from assay.project.settings import Settings
+from assay.version import VERSION
 
 
 def main(args: Namespace, settings: Settings) -> int:
@@ -25,7 +25,7 @@ async def _chat(args: Namespace, settings: Settings) -> int:
     terminal = _terminal(args, settings)
     folder = Path("~") / args.root.relative_to(Path.home()) if args.root.is_relative_to(Path.home()) else args.root
     # This also keeps the prompt off the top row, where tmux would take its erasing for a cleared screen.
-    terminal.write(printable(f"Assay {__version__} · {folder}\n\n"))
+    terminal.write(printable(f"Assay {VERSION} · {folder}\n\n"))
 
     async def work() -> int:
         await in_thread(import_module, "assay.cli.chat.session")
