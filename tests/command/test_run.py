@@ -142,7 +142,7 @@ def loaded_by(code):
 
 def test_import_and_help_load_almost_nothing():
     bare = loaded_by("pass")
-    assert loaded_by("import assay") - bare == {"assay"}
+    assert loaded_by("import assay") - bare == {"assay", "assay.version"}
     helping = loaded_by("from assay.cli.main import main; main(['--help'])") - bare
     assert {name for name in helping if name.startswith("assay.")} <= {
         "assay.cli",
