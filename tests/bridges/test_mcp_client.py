@@ -140,6 +140,28 @@ def test_a_slow_server_delays_no_request_and_joins_when_it_is_ready(start, tmp_p
     assert "find_tools" not in agent.model.tool_names
 
 
+def test_at_exit_a_server_that_never_answered_is_not_waited_for(start, tmp_path):
+    async def once_it_runs(request):
+        while not (tmp_path / "running").exists():
+            await asyncio.sleep(0.01)
+        return "Hello."
+
+    script = "touch running; cat >/dev/null; touch waited; sleep 60"
+    agent = start({"hung": {"command": "sh", "args": ["-c", script], "cwd": str(tmp_path)}}, once_it_runs)
+    agent.chat("Hello.")
+    agent.close()
+    assert not (tmp_path / "waited").exists()
+
+
+def test_at_exit_a_server_that_answers_may_finish_its_work(start, tmp_path):
+    server = old_server()
+    script = ["-c", '"$@"; touch finished', "sh", server["command"], *server["args"]]
+    agent = start({"old": old_server(command="sh", args=script, cwd=str(tmp_path))}, call("mcp__old__echo"), "Done.")
+    agent.chat("Go.")
+    agent.close()
+    assert (tmp_path / "finished").exists()
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import os
+import signal
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -29,14 +30,32 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    """Knows the server's process, which the SDK keeps to itself."""
+
+    server: asyncio.SubprocessTransport | None = None
+
+    async def subprocess_exec(self, *arguments: Any, **options: Any) -> Any:
+        started = await super().subprocess_exec(*arguments, **options)
+        self.server = started[0]
+        return started
+
+    def terminate_server(self) -> None:
+        if self.server and self.server.get_returncode() is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self.server.get_pid(), signal.SIGTERM)  # The SDK makes it the leader of its own group.
+
+
 class Session:
     def __init__(self, config: ServerConfig, on_tools: Callable[[list[types.Tool]], None]) -> None:
         self._config = config
         self._on_tools = on_tools
-        self._loop = asyncio.new_event_loop()
+        self._loop = _Loop()
         self._stopped = asyncio.Event()
         self._tools_changed = asyncio.Event()
         self._refusal = ""
+        # Whether the server answered the last thing that it was asked.
+        self._answering = False
 
     def run(self, stderr: TextIO) -> str:
         """Serve calls until stopped. Returns what went wrong, if anything did."""
@@ -65,12 +84,16 @@ class Session:
             raise ToolError(f"MCP server {name} gave no answer in {seconds:g} s. Ask it for less.") from None
 
     async def _call(self, tool: str, arguments: JsonObject) -> types.CallToolResult:
+        self._answering = False
         try:
-            return await self._client.call_tool(tool, arguments)
+            result = await self._client.call_tool(tool, arguments)
+            self._answering = True
+            return result
         # When the session ends, its calls are cancelled. That must not look like the user's interrupt.
         except (ConnectionClosedError, SessionNotFoundError, asyncio.CancelledError):
             raise ConnectionError from None
         except MCPError as error:
+            self._answering = True
             raise ToolError(f"MCP server {self._config.name} refused the call: {error}") from None
 
     async def _until_stopped(self, stderr: TextIO) -> None:
@@ -78,6 +101,8 @@ class Session:
         async with anyio.create_task_group() as group:
             group.start_soon(self._serve, stderr)
             await self._stopped.wait()
+            if not self._answering:  # It would not notice its input closing either, which the SDK waits 2 s for.
+                self._loop.terminate_server()
             group.cancel_scope.cancel()
 
     async def _serve(self, stderr: TextIO) -> None:
@@ -92,7 +117,7 @@ class Session:
                 )
                 self._client = await stack.enter_async_context(client)
                 self._on_tools(await self._list_tools())
-                start.deadline, self._refusal = math.inf, ""
+                start.deadline, self._refusal, self._answering = math.inf, "", True
                 await self._follow_changes()
         raise UsageError(f'it did not answer in {self._config.start_seconds:g} s. Raise "startSeconds" if it is slow')
 
