@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from assay.cli.main import main
 
 
@@ -26,3 +28,22 @@ def test_doctor_fails_and_names_each_remedy(project, serve, monkeypatch, capsys)
     remedies = {"model": "Start the server", "sandbox": "--sandbox off", "checks": "--check", "ripgrep": "Install"}
     assert all(remedy in str(report[topic]) for topic, remedy in remedies.items())
     assert [topic for topic, finding in report.items() if finding["state"] == "fail"] == ["model", "sandbox"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ('deny = ["bash("]', "is not a rule"),
+        ('mcp_servers.depot = {type = "ws"}', "MCP server depot"),
+        ('hooks.format = {on = "never", command = "true"}', "format"),
+        ('plugins = ["gone.py"]', "gone.py"),
+        ("phases.audit = 3", "phase audit"),
+        ("prices.scripted = {input = 1}", "price"),
+    ],
+)
+def test_doctor_fails_on_any_setting_that_would_stop_a_run(project, serve, isolated_user, capsys, setting, cause):
+    (isolated_user / "config/assay").mkdir(parents=True)
+    (isolated_user / "config/assay/settings.toml").write_text(setting)
+    assert main(["doctor", "--json", "-C", str(project), "--sandbox", "off", *serve().flags]) == 1
+    failed = [finding for finding in json.loads(capsys.readouterr().out).values() if finding["state"] == "fail"]
+    assert cause in str(failed)

@@ -52,6 +52,16 @@ def test_with_no_model_named_the_variable_beats_a_key(monkeypatch):
     assert choose_model()[0] == "ollama:gemma4:12b"
 
 
+def test_a_base_url_with_no_model_is_neither_ignored_nor_sent_a_guessed_key(monkeypatch):
+    with ChatServer() as server:
+        monkeypatch.setenv("OLLAMA_HOST", server.origin)
+        with pytest.raises(UsageError, match="compatible:NAME"):
+            Agent(base_url=server.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    with pytest.raises(UsageError, match="compatible:NAME"):
+        Agent(base_url=UNUSED)
+
+
 def test_with_no_key_a_running_ollama_beats_the_built_in_engine(monkeypatch):
     with ChatServer(pages={"/api/tags": {"models": [{"name": "gemma4:latest", "model": "gemma4:latest"}]}}) as server:
         monkeypatch.setenv("OLLAMA_HOST", server.origin)

@@ -143,7 +143,7 @@ class Agent(Front):
         from assay.models.providers import choose_model, open_model
 
         if model is None:
-            model, why = choose_model()
+            model, why = choose_model(options.get("base_url"))
             self._notice = f"Using {model}: {why}."
         return open_model(model, **options)
 

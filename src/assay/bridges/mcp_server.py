@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 from assay.bridges.stdio import claim_stdout, require
 from assay.coder.coder import Coder
 from assay.core.dispatch import run_call
-from assay.core.events import Emit, Event, Notice
+from assay.core.events import Event, Notice
 from assay.core.messages import Attachment, JsonObject, ToolCall, ToolResult, new_call_id
-from assay.core.model import Model, Profile, Reply, Request
+from assay.core.model import Profile
 from assay.core.threads import in_thread
-from assay.errors import ModelError
+from assay.models.absent import NoModel
 from assay.project.settings import Settings
 from assay.version import VERSION
 
@@ -31,17 +31,10 @@ INSTRUCTIONS = (
 )
 
 
-class _ClientsModel(Model):
-    """Stands where the model would be. The real one is the client's."""
-
-    async def reply(self, request: Request, emit: Emit) -> Reply:
-        raise ModelError("An MCP server has no model of its own.")
-
-
 class ToolServer:
     def __init__(self, root: Path, settings: Settings) -> None:
         # The project's `.mcp.json` may well list this very server.
-        self._coder = Coder(root, _ClientsModel(), settings=replace(settings, mcp_servers={}), on_event=_log)
+        self._coder = Coder(root, NoModel(), settings=replace(settings, mcp_servers={}), on_event=_log)
         self._coder.tools.remove("give_up")
         self._changing = asyncio.Lock()
         for warning in self._coder.warnings:

@@ -12,9 +12,13 @@ from pathlib import Path
 from typing import Literal
 
 from assay.checks.detection import choose_checks
+from assay.cli.chat.phases import phases_with
 from assay.cli.text import printable
+from assay.coder.coder import Coder
+from assay.coder.parts import model_options, open_workspace
 from assay.core.threads import block_on
 from assay.errors import AssayError, missing_extra
+from assay.models.absent import NoModel
 from assay.models.http import is_loopback, parse_url
 from assay.models.keys import SERVICES, find_key
 from assay.models.ollama import ollama_url
@@ -24,7 +28,6 @@ from assay.project import trust
 from assay.project.instructions import find_instructions
 from assay.project.settings import PROJECT_FILE, Settings, user_file
 from assay.project.skills import find_skills
-from assay.workspace.workspace import Workspace
 
 CONNECT_SECONDS = 2
 
@@ -58,14 +61,12 @@ def _guarded(examine: Callable[[Path, Settings], Finding], root: Path, settings:
 
 
 def _model(root: Path, settings: Settings) -> Finding:
-    spec, why = (settings.model, "") if settings.model else choose_model()
+    spec, why = (settings.model, "") if settings.model else choose_model(settings.base_url)
     provider, summary = split_spec(spec)[0], f"{spec} ({why})" if why else spec
     if provider == "local" and not find_spec("xllamacpp"):
         remedy = str(missing_extra("The built-in engine", "local"))
         return Finding("fail", summary, (remedy, "Or set a provider's key, or start Ollama."))
-    block_on(
-        open_model(spec, base_url=settings.base_url, effort=settings.effort, fallbacks=settings.fallbacks).aclose()
-    )
+    block_on(open_model(spec, **model_options(settings)).aclose())
     url = ollama_url(settings.base_url) if provider == "ollama" else settings.base_url
     if url and is_loopback(address := parse_url(url)):
         port = address.port or (443 if address.scheme == "https" else 80)
@@ -84,7 +85,7 @@ def _keys(root: Path, settings: Settings) -> Finding:
 
 
 def _sandbox(root: Path, settings: Settings) -> Finding:
-    workspace = Workspace(root, extra_dirs=settings.add_dirs, allow=settings.allow, sandbox=settings.sandbox != "off")
+    workspace = open_workspace(root, settings)
     try:
         backend = workspace.shell.backend
     finally:
@@ -108,10 +109,15 @@ def _ripgrep(root: Path, settings: Settings) -> Finding:
 
 
 def _settings(root: Path, settings: Settings) -> Finding:
-    files = ", ".join(str(path) for path in (user_file(), root / PROJECT_FILE) if path.exists())
+    # Rules, hooks, plug-ins and MCP entries are checked by the parts that use them.
+    Coder(root, NoModel(), settings=settings).close()
+    phases_with(settings.phases)
+    files = ", ".join(str(path) for path in (user_file(), root / PROJECT_FILE, root / ".mcp.json") if path.exists())
     if settings.untrusted:
         withheld = ("These wait until you run: assay trust", *trust.describe(settings.untrusted))
-        return Finding("note", files or ".mcp.json", withheld)
+        return Finding("note", files, withheld)
+    if settings.mcp_servers and not find_spec("mcp"):
+        return Finding("note", files, (str(missing_extra("MCP", "mcp")),))
     return Finding("ok", files or f"defaults (yours would go in {user_file()})")
 
 

@@ -56,6 +56,7 @@ class Coder(Front):
         self.root = existing_folder(root)
         overrides |= {"model": model} if isinstance(model, str) else {}
         self.settings = settings = with_overrides(settings or load_settings(self.root), **overrides)
+        self._first_settings = settings
         self.workspace = workspace = open_workspace(self.root, settings)
         self.policy = Policy(workspace, mode=settings.mode, allow=settings.allow, deny=settings.deny, approve=approve)
         self.redactor = Redactor(workspace)
@@ -111,7 +112,7 @@ class Coder(Front):
         """Go on with another model, keeping the history."""
         settings = self.settings
         if isinstance(model, str):
-            settings = with_overrides(settings, model=model)
+            settings = with_overrides(self._first_settings, model=model)  # A way back keeps the base URL.
         self.agent.use_model(model, **model_options(settings))
         self.settings = settings
 

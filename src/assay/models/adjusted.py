@@ -36,16 +36,13 @@ class Priced(ModelWrapper):
         return replace(reply, usage=replace(usage, cost=cost))
 
 
-class Overridden(ModelWrapper):
-    def __init__(self, inner: Model, window: int | None, small: bool | None) -> None:
+class Windowed(ModelWrapper):
+    def __init__(self, inner: Model, window: int) -> None:
         super().__init__(inner)
-        self._window, self._small = window, small
+        self._window = window
 
     async def profile(self, emit: Emit) -> Profile:
-        found = await self.inner.profile(emit)
-        return replace(
-            found, window=self._window or found.window, small=found.small if self._small is None else self._small
-        )
+        return replace(await self.inner.profile(emit), window=self._window)
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
         return await self.inner.reply(request, emit)

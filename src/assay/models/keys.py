@@ -18,6 +18,11 @@ class Service:
     key_variables: tuple[str, ...]
     url_variable: str = ""
 
+    @property
+    def usual_variable(self) -> str:
+        """The one to tell users to set. Google's general key wins where both are set, but is not the one to ask for."""
+        return self.key_variables[-1 if self.name == "gemini" else 0]
+
 
 @dataclass(frozen=True)
 class Key:
@@ -78,7 +83,7 @@ def endpoint_for(provider: str, base_url: str | None, headers: dict[str, str] | 
     ):
         # The user has paired this address with OpenAI's key variable.
         key = find_key(SERVICES["openai"], use_keyring=False)
-    variable = service.key_variables[-1 if service.name == "gemini" else 0]
+    variable = service.usual_variable
     if key is None and host_owner:
         raise UsageError(f"There is no key for {service.name}. Set {variable}, or choose another --model.")
     if key is None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from assay.core.model import Model
 from assay.errors import UsageError
-from assay.models.adjusted import Overridden, Priced
+from assay.models.adjusted import Priced, Windowed
 from assay.models.fallback import Fallback
+from assay.models.http import is_loopback, parse_url
 from assay.models.keys import SERVICES, endpoint_for, find_key
 from assay.models.retry import RETRIES, Retry
 
@@ -42,12 +43,11 @@ def open_model(
     effort: str | None = None,
     tool_protocol: str = "auto",
     window: int | None = None,
-    small: bool | None = None,
     fallbacks: Sequence[str] = (),
     prices: Mapping[str, Mapping[str, float]] | None = None,
     retries: int | None = None,
 ) -> Model:
-    """Makes no request. `base_url` also serves fallbacks of the same provider; `window` and `small` serve none."""
+    """Makes no request. `base_url` also serves fallbacks of the same provider; `window` serves none."""
     from assay.models.text_protocol import TextProtocol
 
     _check_options(effort, tool_protocol, window, retries)
@@ -64,9 +64,8 @@ def open_model(
             model = Priced(model, price)
         usual_retries = RETRIES if position == len(specs) - 1 else _RETRIES_BEFORE_FALLBACK
         model = Retry(model, usual_retries if retries is None else retries)
-        forced_window = None if provider in PROVIDERS else window
-        if not position and (small is not None or forced_window):
-            model = Overridden(model, forced_window, small)
+        if window and not position and provider not in PROVIDERS:  # Another package's model may ignore it.
+            model = Windowed(model, window)
         models.append(TextProtocol(model, tool_protocol))
     return Fallback(models) if len(models) > 1 else models[0]
 
@@ -77,10 +76,14 @@ def split_spec(spec: str) -> tuple[str, str]:
     return provider, name or DEFAULT_MODELS.get(provider, "")
 
 
-def choose_model() -> tuple[str, str]:
+def choose_model(base_url: str | None = None) -> tuple[str, str]:
     """The model to use when none was named, and why."""
     if spec := os.environ.get("ASSAY_MODEL", "").strip():
         return spec, "ASSAY_MODEL is set"
+    unnamed = UsageError("A base URL is set, but no model. Name the one that it serves, as in --model compatible:NAME.")
+    # A guess would send some provider's key to a server that may not be that provider's.
+    if base_url and not is_loopback(parse_url(base_url)):
+        raise unnamed
     for provider, name in DEFAULT_MODELS.items():
         if key := find_key(SERVICES[provider], use_keyring=False):
             return f"{provider}:{name}", f"{key.source} is set"
@@ -88,6 +91,8 @@ def choose_model() -> tuple[str, str]:
 
     if installed := running_model():
         return f"ollama:{installed}", "Ollama is running"
+    if base_url:  # The built-in engine would ignore it, and download gigabytes.
+        raise unnamed
     return "local", "no provider key is set and no Ollama with a model is running"
 
 

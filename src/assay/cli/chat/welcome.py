@@ -52,7 +52,7 @@ class Welcome:
         """Settings that name a model, and why that one, unless the user named it."""
         if settings.model:
             return settings, ""
-        model, why = await in_thread(choose_model)
+        model, why = await in_thread(choose_model, settings.base_url)
         # Saving `local` as a setting would hide a key or an Ollama that turns up later.
         settled = state_dir() / "chose-local"
         if model != "local" or settled.exists() or not self._printer.terminal.attended:
@@ -91,7 +91,7 @@ class Welcome:
 
     async def _ask_for_key(self, provider: str) -> bool:
         """Whether the key will still be there next time."""
-        variable = SERVICES[provider].key_variables[-1 if provider == "gemini" else 0]
+        variable = SERVICES[provider].usual_variable
         key = await self._questions.ask(f"Paste your {provider} API key:", (), takes_text=True, secret=True) or ""
         if not (key.isascii() and key.isprintable()):
             raise UsageError("That holds a line break or a character that no key has. Copy it again.")
