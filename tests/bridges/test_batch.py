@@ -75,7 +75,7 @@ def test_each_task_works_in_its_own_copy_and_yields_a_patch_a_verdict_and_a_log(
     assert done.returncode == 1
     assert {r["id"]: r["verdict"] for r in saved()} == {"good": "verified", "bad": "failed", "broken": None}
     assert re.search(r"good +verified +1 ", done.stdout) and "1 verified" in done.stdout
-    assert "broken: error The setup command failed" in done.stderr
+    assert "broken: error: The setup command failed" in done.stderr
     assert (project / "a.txt").read_text() == "old\n"
     assert Path("tasks.results/patches/good.patch").read_text().endswith("@@ -1 +1 @@\n-old\n+new\n")
     assert [event["type"] for event in saved("logs/good")][-1] == "finished"
@@ -188,3 +188,19 @@ def test_on_two_ray_nodes_each_task_has_one_result_though_a_worker_and_a_node_ar
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout.splitlines()[-1])
     assert (figures["results"], figures["verified"], figures["nodes_used"]) == (8, 8, 2)
+
+
+def test_predictions_that_something_else_wrote_are_never_replaced():
+    write_tasks({"task": "Look."})
+    Path("predictions.jsonl").write_text("mine")
+    with ChatServer() as server:
+        done = batch(server, "--out", ".")
+    assert (done.returncode, Path("predictions.jsonl").read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize("flag", [("--allow", "bash("), ("--effort", "huge"), ("--fallback", "nobody:x")])
+def test_a_bad_flag_fails_before_any_task_has_a_result(flag):
+    write_tasks({"task": "Look."})
+    with ChatServer() as server:
+        assert batch(server, *flag).returncode == 2
+    assert not Path("tasks.results").exists()

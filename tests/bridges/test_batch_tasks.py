@@ -112,3 +112,10 @@ def test_results_that_are_not_ours_are_refused_and_kept(tmp_path, line, message)
     with pytest.raises(UsageError, match=message):
         Results(tmp_path, "scripted").resume([])
     assert (tmp_path / "results.jsonl").read_text() == line + "\n"
+
+
+@pytest.mark.parametrize("whole", [[{"task": "One."}, {"task": "Two."}], {"task": "One."}])
+def test_a_json_document_is_refused_once_and_not_line_by_line(tmp_path, whole):
+    (tmp_path / "tasks.json").write_text(json.dumps(whole, indent=2))
+    with pytest.raises(UsageError, match="one task a line"):
+        read_tasks(tmp_path / "tasks.json", tmp_path)

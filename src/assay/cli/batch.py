@@ -17,9 +17,11 @@ from assay.bridges.batch.results import Results
 from assay.bridges.batch.runners import Finishing, Job, run_locally, run_on_ray
 from assay.bridges.batch.tasks import read_tasks
 from assay.cli.text import printable
+from assay.coder.parts import model_options
 from assay.core.messages import JsonObject
 from assay.errors import UsageError
 from assay.models.providers import choose_model, open_model
+from assay.policy.rules import Rules
 from assay.project.settings import Settings
 
 MAX_JOBS = 1_024
@@ -29,8 +31,6 @@ MAX_ROWS = 30
 def main(args: Namespace, settings: Settings) -> int:
     if args.jobs is not None and not 1 <= args.jobs <= MAX_JOBS:
         raise UsageError(f"--jobs is {args.jobs}. Give a number from 1 to {MAX_JOBS}.")
-    if args.events or args.go_on or args.resume:
-        raise UsageError("A batch takes no --events, --continue or --resume. It writes logs, and resumes by itself.")
     source = Path(args.tasks).expanduser()
     tasks = read_tasks(source, args.root, args.task, Path(args.repos).expanduser() if args.repos else None)
     flags = _flags_for_every_task(args.flags, settings)
@@ -54,9 +54,11 @@ def _flags_for_every_task(flags: JsonObject, settings: Settings) -> JsonObject:
     """The model is chosen once, here, so that every task on every machine uses the same."""
     model = settings.model
     if model is None:
-        model, why = choose_model()
+        model, why = choose_model(settings.base_url)
         print(printable(f"Using {model}: {why}."), file=sys.stderr)
-    open_model(model, base_url=settings.base_url)  # A bad name should fail once, and not once a task.
+    # A bad name, effort or rule should fail once, and not once a task.
+    open_model(model, **model_options(settings))
+    Rules([*settings.allow, *settings.deny])
     folders = [os.path.abspath(os.path.expanduser(folder)) for folder in flags.get("add_dirs", ())]
     return flags | {"model": model, "base_url": settings.base_url, "add_dirs": folders}
 
@@ -71,7 +73,7 @@ def _collect(finishing: Finishing, results: Results, done: int, total: int) -> N
         row = bar.add_task("", total=total, completed=done)
         for count, (job, outcome) in enumerate(finishing, done + 1):
             record = results.add(job.task, outcome)
-            line = f"[{count}/{total}] {job.task.id}: {_outcome(record)} {record.get('error') or ''}"
+            line = ": ".join(filter(None, (f"[{count}/{total}] {job.task.id}", _outcome(record), record.get("error"))))
             console.print(Text(" ".join(printable(line).split())), soft_wrap=True)
             bar.advance(row)
 

@@ -30,7 +30,9 @@ def make_copy(task: Task, copy: Path) -> None:
         return
     commit = task.commit or "HEAD"
     if task.is_local:
-        commit = _git("-C", task.repo, "rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
+        found = _git("-C", task.repo, "rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}", fine=(0, 1))
+        if not (commit := found.decode().strip()):
+            raise UsageError(f"{task.repo} has no commit {task.commit}. Fetch it there, or correct the task.")
     _git("init", "-q", copy)
     # One commit only: it is quick, and later history may hold the answer.
     _git("-C", copy, "fetch", "-q", "--depth=1", "--no-tags", "--", task.repo, commit)
@@ -108,5 +110,6 @@ def _git(
     except FileNotFoundError:
         raise UsageError("A batch needs git. Install it.") from None
     if done.returncode not in fine:
-        raise UsageError(f"git failed: {done.stderr.decode(errors='replace').strip()[-400:]} Check repo and commit.")
+        said = done.stderr.decode(errors="replace").strip()[-400:]
+        raise UsageError(f"git failed ({said}). Check the task's repo and commit.")
     return done.stdout

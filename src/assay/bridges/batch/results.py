@@ -41,6 +41,10 @@ class Results:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
+        if self._predictions.exists() and not (self._results.exists() or (self.folder / LOCK).exists()):
+            raise UsageError(
+                f"{self._predictions} is not from a batch here, and would be replaced. Give another --out."
+            )
         with self._writing():
             for part in ("patches", "logs"):
                 (self.folder / part).mkdir(parents=True, exist_ok=True)
@@ -91,7 +95,7 @@ class Results:
             version = record.get("format") if isinstance(record, dict) else None
             if isinstance(version, int) and version > FORMAT:
                 raise UsageError(f"{self._results} has format {version}, and this Assay reads {FORMAT}. Upgrade Assay.")
-            if version != FORMAT or not record.keys() >= {"id", "model", "verdict", "stop", "exit_code", "patch"}:
+            if version != FORMAT or not _is_result(record):
                 raise UsageError(f"Line {number} of {self._results} is no result. Remove it, or give another --out.")
             records[record["id"]] = record
         return records
@@ -107,6 +111,11 @@ class Results:
             yield
         except OSError as error:
             raise UsageError(f"Cannot write to {self.folder}: {error.strerror}. Mend that, or change --out.") from None
+
+
+def _is_result(record: JsonObject) -> bool:
+    texts = all(isinstance(record.get(key), str) for key in ("id", "model", "stop", "patch"))
+    return texts and "verdict" in record and "exit_code" in record
 
 
 def _line(record: JsonObject) -> bytes:

@@ -58,8 +58,11 @@ def read_tasks(path: Path, root: Path, task: str | None = None, clones: Path | N
     problems: list[str] = []
     line_of: dict[str, int] = {}
     repeats: Counter[str] = Counter()
+    text = read_text(path, MAX_FILE_BYTES)
+    if re.match(r"\s*(\[\s*\{|\{\s*\n\s*\")", text):
+        raise UsageError(f"{path} must hold one task a line. To convert it: jq -c 'arrays[], objects' {path}")
     # Not splitlines(): JSON strings may hold U+2028 and its like.
-    for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
         try:
