@@ -149,6 +149,7 @@ def test_import_and_help_load_almost_nothing():
         "assay.cli.main",
         "assay.cli.arguments",
         "assay.errors",
+        "assay.version",
     }
     assert not {"asyncio", "dataclasses", "json"} & helping
 

@@ -40,10 +40,32 @@ SETTING_FLAGS: dict[str, list[tuple[str, str, dict[str, Any], str]]] = {
         ("--deny", "deny", _REPEATED | {"metavar": "RULE"}, "always refuse"),
     ],
 }
+# The groups of shared flags that mean something to each command, for its help. It takes the other settings too, so that
+# an alias such as `assay --model local` works with every command.
+_GROUPS: dict[str, tuple[str, ...]] = {"output": ("json",), "turn": ("go_on", "resume", "events")}
+_GROUPS |= {title: tuple(setting for _, setting, _, _ in flags) for title, flags in SETTING_FLAGS.items()}
+_GROUPS_OF = {
+    "run": tuple(_GROUPS),
+    "check": ("output", "checks", "permissions"),
+    "mcp": ("checks", "permissions"),
+    **dict.fromkeys(("resume", "acp"), tuple(SETTING_FLAGS)),
+    **dict.fromkeys(("batch", "doctor"), ("output", *SETTING_FLAGS)),
+    **dict.fromkeys(("diff", "undo", "redo", "sessions"), ("output",)),
+}
 
 
 class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: Any = None) -> None:
+        """The commands share their flags, so hiding some can only be done now, as the program ends."""
+        if command := self.prog.partition(" ")[2]:
+            hidden = {name for title in _GROUPS.keys() - _GROUPS_OF.get(command, ()) for name in _GROUPS[title]}
+            for action in self._actions:
+                action.help = argparse.SUPPRESS if action.dest in hidden else action.help
+        super().print_help(file)
+
     def error(self, message: str) -> NoReturn:
+        if message.startswith("argument COMMAND: invalid choice"):
+            message = f'{message.removeprefix("argument COMMAND: ")}. To do a task: assay run "TASK"'
         raise UsageError(f"{message}. See '{self.prog} --help'.")
 
 
@@ -93,16 +115,37 @@ def build_parser() -> argparse.ArgumentParser:
 
 def parse(argv: list[str]) -> argparse.Namespace:
     """The arguments, with `flags` holding those that are settings. Options may stand on either side of the command."""
-    args = build_parser().parse_args(argv)
+    args, left_over = build_parser().parse_known_args(argv)
+    # argparse gives a list of words only those that come before the next option.
+    if args.command == "sessions" and not any(word.startswith("-") for word in left_over):
+        args.words = [*args.words, *left_over]
+    elif left_over:
+        is_split_task = args.command == "run" and not left_over[0].startswith("-")
+        program = f"assay {args.command}" if args.command else "assay"
+        step = "Put the task in quotes" if is_split_task else f"See '{program} --help'"
+        raise UsageError(f"unrecognized arguments: {' '.join(left_over)}. {step}.")
     # A subcommand's parser starts its lists afresh, so the shared flags are read again over the whole line.
     defaults = argparse.Namespace(directory=".", json=False, events=False, verbose=0, resume=None, go_on=False)
     shared, _ = _shared_flags().parse_known_args(argv, defaults)
     vars(args).update(vars(shared))
     names = [setting for group in SETTING_FLAGS.values() for _, setting, _, _ in group]
     args.flags = {name: getattr(args, name) for name in names if hasattr(args, name)}
+    _refuse_what_would_be_ignored(args)
+    return args
+
+
+def _refuse_what_would_be_ignored(args: argparse.Namespace) -> None:
+    is_chat = args.command in (None, "resume")
     if args.json and args.events:
         raise UsageError("--json and --events both write to stdout. Give one of them.")
-    return args
+    if is_chat and (args.json or args.events):
+        raise UsageError("The chat does not write JSON. Use: assay run --json TASK")
+    if args.events and args.command != "run":
+        raise UsageError(f"assay {args.command} takes no --events. Only assay run does.")
+    if (args.go_on or args.resume is not None) and args.command not in (None, "run"):
+        raise UsageError(f"assay {args.command} takes no --continue or --resume. Leave it out.")
+    if args.resume is not None and (args.go_on or not args.resume.strip()):
+        raise UsageError("Give either --continue, or --resume with an id. List the ids with: assay sessions")
 
 
 def _shared_flags() -> _Parser:

@@ -18,7 +18,6 @@ _COMMANDS = {
     "doctor": ("cli.doctor", "main"),
     "batch": ("cli.batch", "main"),
     "mcp": ("bridges.mcp_server", "main"),
-    "acp": ("bridges.acp.server", "main"),
 }
 # These take only the arguments, so that they still work while the settings are broken.
 _WITHOUT_SETTINGS = {
@@ -26,6 +25,7 @@ _WITHOUT_SETTINGS = {
     "undo": ("cli.commands", "undo"),
     "redo": ("cli.commands", "redo"),
     "sessions": ("cli.sessions", "main"),
+    "acp": ("bridges.acp.server", "main"),
     "completions": ("cli.completions", "main"),
 }
 
@@ -67,7 +67,7 @@ def _dispatch(args: Namespace) -> int:
         logging.getLogger("assay").setLevel(logging.DEBUG)
     if args.command == "resume":
         args.resume = args.id
-    elif args.go_on and args.resume is None:
+    elif args.go_on:
         from assay.history.store import Store
 
         args.resume = Store(args.root).find().stem

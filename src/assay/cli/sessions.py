@@ -14,7 +14,7 @@ from assay.history.catalog import Catalog, Saved
 
 
 def main(args: argparse.Namespace) -> int:
-    root, words = Path(args.directory).expanduser(), " ".join(args.words).strip()
+    root, words = args.root, " ".join(args.words).strip()
     if args.limit < 1:
         raise UsageError(f"--limit is {args.limit}. It must be at least 1.")
     {"list": _list, "search": _search, "export": _export, "fork": _fork}[args.action](root, words, args)

@@ -4,10 +4,9 @@ import asyncio
 from argparse import Namespace
 
 from assay.bridges.stdio import claim_stdout, require
-from assay.project.settings import Settings
 
 
-def main(args: Namespace, settings: Settings) -> int:
+def main(args: Namespace) -> int:
     """Each session names its own project and loads that project's settings, so only the flags count here."""
     require("acp", "assay acp")
     from assay.bridges.acp.agent import EditorAgent

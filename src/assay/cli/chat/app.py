@@ -10,14 +10,11 @@ from pathlib import Path
 from assay.cli.chat.terminal import Terminal
 from assay.cli.text import printable
 from assay.core.threads import in_thread
-from assay.errors import UsageError
 from assay.project.settings import Settings
 from assay.version import VERSION
 
 
 def main(args: Namespace, settings: Settings) -> int:
-    if args.json or args.events:
-        raise UsageError("The chat does not write JSON. Use: assay run --json TASK")
     return asyncio.run(_chat(args, settings))
 
 
