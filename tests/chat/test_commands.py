@@ -175,3 +175,18 @@ def test_a_bad_phase_in_settings_is_refused_by_name(phases):
 
 def test_rewording_a_read_only_phase_keeps_it_read_only():
     assert phases_with({"plan": "Think."})["plan"].read_only
+
+
+def test_going_back_to_the_first_provider_goes_back_to_its_url(start):
+    chat, server = start("Back.")
+    chat.say("/model ollama:gemma4", "The model is ollama:gemma4.")
+    chat.say(f"/model {server.model}", f"The model is {server.model}.")
+    chat.say("Hello.", "Back.")
+    assert len(server.requests) == 1
+
+
+def test_an_empty_conversation_is_not_forked_and_an_empty_answer_is_named(start):
+    chat, _ = start("")
+    chat.say("/fork", "There is nothing to fork yet.")
+    chat.say("Hello.", "The model ended its turn with no answer.")
+    assert "Traceback" not in chat.text

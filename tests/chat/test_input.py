@@ -125,3 +125,10 @@ def test_closing_the_terminal_ends_the_chat_and_its_command(start, project):
     assert os.read(held, 1) == b""
     os.close(held)
     chat.process.wait()
+
+
+def test_a_key_in_a_message_is_saved_nowhere(start, isolated_user):
+    chat, _ = start("Noted.", env={"GROQ_API_KEY": "gsk_0123456789abcdef"})
+    chat.say("Why is gsk_0123456789abcdef refused?", "Noted.")
+    saved = [path.read_text() for path in isolated_user.rglob("*.jsonl")]
+    assert sum("Why is" in text for text in saved) == 2 and "gsk_0123" not in "".join(saved)

@@ -1,10 +1,13 @@
 import re
+import shutil
 import subprocess
 import sys
 import threading
 
+import pytest
 from support.chat_server import Raw, delta, failure, sse
-from support.terminal import IDLE
+from support.commands import wait_until
+from support.terminal import IDLE, until_file
 
 from assay.testing import call
 
@@ -30,6 +33,35 @@ def test_a_long_answer_with_a_resize_prints_each_line_once_and_never_clears(star
     assert re.findall(rb"line-\d\d\d", chat.raw) == [line.encode() for line in lines]
     assert not re.search(rb"\x1b\[[23]J|\x1b\[\?(1049|47)h|\x1bc|\x1b\[\d*;?\d*H", chat.raw)
     assert len(chat.visible.split("\n")[-1]) <= 50
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_narrowing_a_tmux_window_leaves_no_stale_row_and_loses_no_line(serve, project, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("tmux") / "s"
+
+    def tmux(*words):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", socket, *words]
+        return subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+
+    def screen():
+        return tmux("capture-pane", "-p", "-S", "-")
+
+    said = "".join(f"line-{number}\n" for number in range(30))
+    server = serve([said, call("bash", command=f"printf '%090d\\n' 1 2; {until_file('go')}")], "Ended.")
+    tmux("new", "-d", "-x", "100", "-y", "30", "-c", project, sys.executable, "-m", "assay", *server.flags)
+    try:
+        wait_until(lambda: server.model in screen())
+        tmux("send-keys", "Go.", "Enter")
+        wait_until(lambda: "waiting-42" in screen())
+        clocks = set()  # Only a frame that has stood for a while is erased to its folded height.
+        wait_until(lambda: clocks.update(re.findall(r"bash .* · (\d+)s", screen())) or len(clocks) > 2)
+        tmux("resize-window", "-x", "40")
+        wait_until(lambda: "00…" in screen())
+        (project / "go").touch()
+        wait_until(lambda: "Ended." in screen())
+        assert f"\n› Go.\n\n{said}\n✓ bash" in screen()
+    finally:
+        tmux("kill-server")
 
 
 def test_escapes_and_markup_from_a_model_a_file_or_a_name_are_shown_as_text(start, project):

@@ -98,7 +98,7 @@ def test_a_pasted_key_is_used_and_never_shown_or_saved_in_a_file(serve, launch, 
     chat.expect("[5] openrouter")
     chat.enter("5")
     chat.expect("Paste your openrouter API key")
-    chat.type(key)
+    chat.type(f"{key}\t")  # Tab must not queue it as a message.
     chat.expect("*" * len(key))
     chat.enter("")
     chat.say("Hi.", "Hello.")

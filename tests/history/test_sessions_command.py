@@ -65,3 +65,18 @@ def test_continue_goes_on_with_the_latest_conversation_and_retries_show(assay):
     assert json.loads(first.stdout)["session"] == json.loads(second.stdout)["session"]
     assert server.requests[-1]["messages"][: len(server.requests[0]["messages"])] == server.requests[0]["messages"]
     assert "Slow down" in second.stderr
+
+
+def test_options_may_stand_before_the_words(assay, saved):
+    assert saved.id in assay("sessions", "search", "--all", "mend", "--limit", "1", "the").stdout
+    assert json.loads(assay("sessions", "export", "--json", saved.id).stdout)["id"] == saved.id
+
+
+def test_a_title_leaves_out_what_was_attached(project):
+    Store(project).create().conversation.add(UserMessage('Read @a.py\n\n<attached name="a.py">\nx\n</attached>'))
+    assert [saved.title for saved in Store(project).recent()] == ["Read @a.py"]
+
+
+def test_resume_in_a_script_means_the_latest(assay, saved):
+    with ChatServer() as server:
+        assert f"Resumed {saved.id}." in assay("resume", *server.flags).stdout

@@ -26,17 +26,18 @@ def _blocks(message: Message) -> Iterator[str]:
             yield message.text
         for call in message.calls:
             yield f"Call `{call.name}`:"
-            yield _fenced(json.dumps(call.arguments, indent=2, ensure_ascii=False), "json")
+            yield fenced(json.dumps(call.arguments, indent=2, ensure_ascii=False), "json")
         return
     if isinstance(message, ToolResult):
-        yield from (f"Result of `{message.name}`:", _fenced(message.text))
+        yield from (f"Result of `{message.name}`:", fenced(message.text))
     elif message.from_assay:
-        yield from ("## Assay", _fenced(message.text))
+        yield from ("## Assay", fenced(message.text))
     else:
         yield from ("## User", message.text)
     yield from (f"*Attached: {attachment.name or attachment.media_type}*" for attachment in message.attachments)
 
 
-def _fenced(text: str, language: str = "text") -> str:
+def fenced(text: str, language: str = "text") -> str:
+    """A code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -14,27 +14,36 @@ MAX_TITLE_CHARS = 100
 _KEY = re.compile(r"\S{12,}")
 
 
+def environment_keys() -> list[str]:
+    values = (value.strip() for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN")))
+    return list(filter(_KEY.fullmatch, values))
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    for key in keys:
+        text = text.replace(key, "[key]")
+    return text
+
+
 class Mask:
     """Hides the keys in the environment, and whatever the conversation's `redact` hides."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
-        values = (value.strip() for name, value in os.environ.items() if name.endswith(("_API_KEY", "_AUTH_TOKEN")))
-        self._keys = list(filter(_KEY.fullmatch, values))
+        self._keys = environment_keys()
 
     def lines(self, records: Iterable[JsonObject]) -> bytes:
         return b"".join(line_of(self._hidden(record)) for record in records)
 
     def title(self) -> str:
         own = (m.text for m in self._conversation.messages if isinstance(m, UserMessage) and not m.from_assay)
-        # Hidden before the cut, which could leave most of a key.
-        return " ".join(self._hidden(next(own, ""))[: MAX_TITLE_CHARS * 20].split())[:MAX_TITLE_CHARS]
+        # Hidden before the cut, which could leave most of a key. Attached files follow the first paragraph.
+        opening = self._hidden(next(own, "")).lstrip().partition("\n\n")[0]
+        return " ".join(opening[: MAX_TITLE_CHARS * 20].split())[:MAX_TITLE_CHARS]
 
     def _hidden(self, value: Any) -> Any:
         if isinstance(value, str):
-            for key in self._keys:
-                value = value.replace(key, "[key]")
-            return self._conversation.redact(value)
+            return self._conversation.redact(without_keys(value, self._keys))
         if isinstance(value, list | tuple):
             return [self._hidden(item) for item in value]
         if isinstance(value, dict | ToolCall | Opaque):

@@ -14,6 +14,7 @@ from assay.core import events
 from assay.core.conversation import Conversation
 from assay.core.dispatch import clip
 from assay.core.messages import AssistantMessage, ToolCall, ToolResult
+from assay.history.markdown import fenced
 from assay.tools.workflow import STATE_KEY, Entry
 
 MAX_SHOWN_CHARS = 8_000
@@ -103,11 +104,11 @@ class Translator:
 
 def aside(text: str) -> schema.AgentMessageChunk:
     """Assay's own words, set apart from the model's. They may quote anything, so none of it counts as Markdown."""
-    return _said(f"\n\n{_fenced(text)}\n\n")
+    return _said(f"\n\n{fenced(text, '')}\n\n")
 
 
 def verbatim(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=_fenced(text)))
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=fenced(text, "")))
 
 
 def diffs_of(path: Path, diff: str) -> list[schema.FileEditToolCallContent]:
@@ -129,11 +130,6 @@ def _said(text: str) -> schema.AgentMessageChunk:
 def _side(hunk: str, mark: str) -> str:
     lines = itertools.pairwise([*hunk.split("\n"), ""])
     return "".join(line[1:] + "\n" * (after[:1] != "\\") for line, after in lines if line[:1] in (" ", mark))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 def _start(call_id: str, title: str, **fields: Any) -> schema.ToolCallStart:

@@ -20,6 +20,8 @@ def chat_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:
     editing = has_focus(buffer)
     empty = Condition(lambda: not buffer.text)
     busy = Condition(lambda: terminal.view.busy or terminal.view.asking)
+    # A key that is being typed must reach neither the model nor an editor's file.
+    secret = Condition(lambda: terminal.view.secret)
     # Alt-x arrives as Esc with x right behind it. An Esc with nothing behind it need not wait.
     alone = Condition(lambda: not get_app().key_processor.input_queue)
     leaves_vi_insert = vi_insert_mode & ~empty
@@ -44,7 +46,7 @@ def chat_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:
     def _new_line(event: KeyPressEvent) -> None:
         buffer.insert_text("\n")
 
-    @keys.add("tab", filter=editing & busy & ~empty & ~has_completions)
+    @keys.add("tab", filter=editing & busy & ~empty & ~has_completions & ~secret)
     def _queue(event: KeyPressEvent) -> None:
         submit("queue")
 
@@ -71,8 +73,8 @@ def chat_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:
     def _expand(event: KeyPressEvent) -> None:
         terminal.inputs.put_nowait(Input("expand"))
 
-    @keys.add("c-g", filter=editing)
-    @keys.add("c-x", "c-e", filter=editing)
+    @keys.add("c-g", filter=editing & ~secret)
+    @keys.add("c-x", "c-e", filter=editing & ~secret)
     def _edit(event: KeyPressEvent) -> None:
         buffer.open_in_editor()
 

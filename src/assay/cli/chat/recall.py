@@ -33,8 +33,10 @@ class Recall(History):
                     yield entry
 
     def store_string(self, string: str) -> None:
+        from assay.history.masking import environment_keys, without_keys
+
         if len(string) <= MAX_ENTRY_CHARS:
             with suppress(OSError):  # A full disk must not stop the message from being sent.
                 private_dir(self._path.parent)
                 with self._path.open("a") as file:
-                    file.write(json.dumps(string) + "\n")
+                    file.write(json.dumps(without_keys(string, environment_keys())) + "\n")

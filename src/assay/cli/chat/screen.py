@@ -2,14 +2,12 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import DynamicCompleter
-from prompt_toolkit.data_structures import Size
 from prompt_toolkit.document import Document
 from prompt_toolkit.enums import DEFAULT_BUFFER, EditingMode
 from prompt_toolkit.filters import Condition, is_searching
@@ -21,10 +19,10 @@ from prompt_toolkit.layout.containers import AnyContainer, ConditionalContainer,
 from prompt_toolkit.layout.dimension import Dimension
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, PasswordProcessor
 from prompt_toolkit.output import ColorDepth
-from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
+from assay.cli.chat.frames import Frames, terminal_size
 from assay.cli.chat.keys import chat_keys
 from assay.cli.chat.terminal import Input, Terminal
 
@@ -44,16 +42,6 @@ _STYLE = {
 }
 
 
-class Frames(Vt100_Output):
-    """Sends the erasing, the new lines and the redrawing in one write, so that nothing flickers."""
-
-    held = False
-
-    def flush(self) -> None:
-        if not self.held:
-            super().flush()
-
-
 class Screen(Terminal):
     redraws = True
 
@@ -61,7 +49,7 @@ class Screen(Terminal):
         super().__init__()
         self._unprinted: list[str] = []
         self._live = ""
-        self._output = Frames(sys.stdout, _size, term=os.environ.get("TERM"), enable_cpr=False)
+        self._output = Frames()
         self._buffer = Buffer(
             name=DEFAULT_BUFFER,
             history=history,
@@ -87,7 +75,7 @@ class Screen(Terminal):
 
     @property
     def width(self) -> int:
-        return _size().columns
+        return terminal_size().columns
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, int]]) -> int:
         working = asyncio.create_task(self._once_drawn(work))
@@ -120,17 +108,20 @@ class Screen(Terminal):
                 self._app.exit(result=0)
 
     def _begin_frame(self, app: Application[int]) -> None:
-        if self._unprinted:
+        # Nothing that is redrawn may reach the top of the window: it would scroll away and stay there.
+        height = terminal_size().rows - min(_input_rows(), self._buffer.document.line_count + 2) - 3
+        earlier, self._live = self._live, self.view.live(self.width, max(1, height))
+        # Rows that move are drawn afresh: a blanked row keeps its old length, by which it would later be folded.
+        if self._unprinted or earlier.count("\n") != self._live.count("\n"):
             self._output.held = True
             if app.renderer.last_rendered_screen:
                 app.renderer.erase()
             self._output.write_raw("".join(self._unprinted))
             self._unprinted.clear()
-        # Nothing that is redrawn may reach the top of the window: it would scroll away and stay there.
-        height = _size().rows - min(_input_rows(), self._buffer.document.line_count + 2) - 3
-        self._live = self.view.live(self.width, max(1, height))
 
-    def _end_frame(self, _app: Application[int]) -> None:
+    def _end_frame(self, app: Application[int]) -> None:
+        frame = app.renderer.last_rendered_screen
+        self._output.drawn = (frame, frame.get_cursor_position(app.layout.current_window)) if frame else None
         self._output.held = False
         self._output.flush()
 
@@ -184,12 +175,4 @@ class Screen(Terminal):
 
 
 def _input_rows() -> int:
-    return max(1, min(MAX_INPUT_ROWS, _size().rows // 3))
-
-
-def _size() -> Size:
-    try:
-        columns, rows = os.get_terminal_size(sys.stdout.fileno())
-    except OSError:
-        columns = rows = 0
-    return Size(rows=rows or 24, columns=columns or 80)
+    return max(1, min(MAX_INPUT_ROWS, terminal_size().rows // 3))

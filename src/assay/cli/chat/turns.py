@@ -76,6 +76,8 @@ async def run_command(chat: Chat, command: str) -> None:
 def _show_ending(chat: Chat, report: Report) -> None:
     if report.stop in _STOPS:
         chat.view.transcript.note(_STOPS[report.stop], "warning")
+    elif report.stop == "finished" and not report.text.strip() and not report.changed:
+        chat.view.transcript.note("The model ended its turn with no answer.")
     if report.changed or report.verdict == "failed":
         show_verdict(chat.printer, report.judgement)
     if report.kept:

@@ -31,6 +31,8 @@ async def clear(chat: Chat, _: str) -> None:
 
 
 async def fork(chat: Chat, _: str) -> None:
+    if not chat.coder.conversation.messages:
+        raise UsageError("There is nothing to fork yet.")
     original = chat.coder.session
     chat.coder.fork()
     chat.printer.note(f"This is now {chat.coder.session}, a copy. The original stays: /resume {original}")
@@ -88,10 +90,11 @@ async def pick_conversation(view: ChatView, root: Path, current: str = "") -> st
     options = {_described(saved, room): saved.id for saved in recent}
     if not options:
         raise UsageError("This project has no earlier conversation to resume.")
-    answer = await view.questions.pick("Saved conversations", list(options), "A number, or an id (Enter for 1):", "1")
-    if answer is None:
-        raise UsageError("Name the conversation by its id. List them with: assay sessions")
-    return options.get(answer) or store.find(answer).stem
+    answer = None
+    if view.printer.terminal.attended:
+        title = "A number, or an id (Enter for 1):"
+        answer = await view.questions.pick("Saved conversations", list(options), title, "1")
+    return next(iter(options.values())) if answer is None else options.get(answer) or store.find(answer).stem
 
 
 def show_conversation(chat: Chat) -> None:
@@ -115,7 +118,7 @@ def show_conversation(chat: Chat) -> None:
 
 def _described(saved: Saved, room: int) -> str:
     when = time.strftime("%b %d %H:%M", time.localtime(saved.updated))
-    return f"{saved.id[:6]}  {when}  {one_line(saved.title.partition('<attached ')[0], room)}"
+    return f"{saved.id[:6]}  {when}  {one_line(saved.title, room)}"
 
 
 def _follow(chat: Chat) -> None:

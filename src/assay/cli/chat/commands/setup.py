@@ -51,6 +51,8 @@ async def tools(chat: Chat, _: str) -> None:
         denied = chat.coder.policy.denied.name_tool(tool.name)
         rows.append(((tool.name, "accent"), ("denied", "warning") if denied else (effect, "quiet"), about))
     chat.printer.columns(rows)
+    if (servers := chat.coder.settings.mcp_servers) and not chat.coder.conversation.messages:
+        chat.printer.note(f"The tools of MCP servers join after your first message: {', '.join(servers)}.")
 
 
 async def permissions(chat: Chat, change: str) -> None:
