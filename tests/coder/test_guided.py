@@ -10,6 +10,7 @@ from support.verdicts import lay_out
 
 from assay import Coder, Profile
 from assay.coder.guided.intent import intent_of
+from assay.coder.guided.retyping import mendings, next_cut
 from assay.coder.guided.splice import code_in, fingerprint, replaced, rewrite_of
 from assay.coder.guided.units import functions, split
 from assay.testing import ScriptedModel, call
@@ -36,9 +37,20 @@ def writer(**bodies):
 
     def reply(request):
         name = request.prefill.partition("def ")[2].partition("(")[0]
-        return request.prefill + (bodies[name].pop(0) if bodies.get(name) else "")
+        wants_body = request.stop_sequences != ("\n",)
+        return request.prefill + (bodies[name].pop(0) if wants_body and bodies.get(name) else "")
 
-    return ScriptedModel(*[reply] * 40, profile=SMALL)
+    return ScriptedModel(*[reply] * 200, profile=SMALL)
+
+
+def finisher(*lines):
+    """A model that knows these lines, and finishes whichever has been started for it."""
+
+    def reply(request):
+        begun = request.prefill.rpartition("\n")[2].lstrip()
+        return request.prefill + next((line.removeprefix(begun) for line in lines if line.startswith(begun)), "")
+
+    return ScriptedModel(*[reply] * 200, profile=SMALL)
 
 
 def run(project, model, task="Make the tests pass.", files=METER, **options):
@@ -49,7 +61,7 @@ def run(project, model, task="Make the tests pass.", files=METER, **options):
 
 def test_the_faulty_function_is_found_in_a_project_far_larger_than_the_window(project):
     filler = {f"other/m{i}.py": f"def helper_{i}(n):\n    return n * {i}\n" * 5 for i in range(400)}
-    model = writer(grow=["\n    return n * FACTOR"])
+    model = finisher("return n * FACTOR")
     report, _ = run(project, model, files=METER | filler, check=[CHECK])
     assert (report.verdict, report.changed) == ("verified", ["meter/scale.py"])
     assert (project / "meter/scale.py").read_text() == METER["meter/scale.py"].replace("//", "*")
@@ -63,11 +75,47 @@ def test_the_faulty_function_is_found_in_a_project_far_larger_than_the_window(pr
 def test_a_candidate_is_checked_once_and_one_that_does_not_help_is_rolled_back(project):
     same = ["\n    return n + 1", "\n    return (n + 1)  # again", "\n    return n // FACTOR", "\n    return ("]
     model = writer(grow=same)
-    report, events = run(project, model, check=[CHECK], attempts=12)
+    report, events = run(project, model, check=[CHECK], attempts=12, without=["retyping"])
     assert (report.verdict, report.changed, report.exit_code) == ("failed", [], 1)
     assert sum(event.type == "check_started" for event in events) == 2
     assert len(model.requests) == 12
     assert len({request.temperature for request in model.requests}) > 1
+
+
+def test_a_retyped_line_lends_only_the_token_that_mends_it_and_the_faulty_one_stays_out_of_sight(project):
+    model = finisher("return n * 10.0  # ten")
+    report, events = run(project, model, check=[CHECK])
+    assert report.verdict == "verified"
+    assert (project / "meter/scale.py").read_text() == METER["meter/scale.py"].replace("//", "*")
+    assert "n // FACTOR" not in str(model.requests)
+    assert not any(event.type == "text_delta" and "def " in event.text for event in events)
+
+
+@pytest.mark.parametrize(
+    ("line", "retyped", "expected"),
+    [
+        ("  if a and b > c:", "  if b >= c:", ["  if a and b >= c:", "  if b >= c:"]),
+        ("  x = xs[0]", "  x = xs[-1]", ["  x = xs[-1]", "  x = xs[-1]"]),
+        ("  return a + b - c", "  return None", []),
+    ],
+)
+def test_a_retyped_line_yields_its_smallest_changes_first_and_no_bare_deletion(line, retyped, expected):
+    assert list(mendings(line, retyped)) == expected
+
+
+def test_cuts_always_move_on_and_never_split_a_word():
+    rng = random.Random(3)
+    for _ in range(500):
+        line, retyped, last = "".join(rng.choices(["ab", "c", " ", "(", ")", ">=", "é", ":"], k=12)), "", 0
+        while (cut := next_cut(line, retyped)) is not None:
+            assert cut > last and line[cut - 1].isalpha() and not line[cut].isalpha()
+            retyped, last = line[:cut] + rng.choice(["", " + 1", line[cut:], line[cut : cut + 3]]), cut
+
+
+def test_a_task_about_callers_does_not_blame_the_function_that_they_call(project):
+    model = finisher()
+    run(project, model, "grow now takes tenths. Update the code that calls it.", check=[CHECK], attempts=1)
+    assert "def measure" in model.requests[0].prefill
 
 
 def test_faults_in_two_files_are_mended_one_after_the_other(project):
@@ -79,7 +127,7 @@ def test_faults_in_two_files_are_mended_one_after_the_other(project):
 
 def test_a_function_that_the_task_asks_for_is_added_where_the_task_says(project):
     files = {"a.py": "def one():\n    return 1\n"}
-    report, _ = run(project, writer(twice=[":\n    return 2 * n"]), "Add twice(n) to a.py.", files)
+    report, _ = run(project, writer(twice=["\n    return 2 * n"]), "Add twice(n) to a.py.", files)
     assert report.verdict == "unchecked"
     assert (project / "a.py").read_text() == "def one():\n    return 1\n\n\ndef twice(n):\n    return 2 * n\n"
 

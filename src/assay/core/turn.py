@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from assay.core.conversation import Conversation
-from assay.core.events import Emit, Event, Replied, Result, Stop
+from assay.core.events import Emit, Event, Replied, Result, Stop, TextDelta
 from assay.core.messages import JsonObject, Usage
 from assay.core.model import Model, Profile, Reply, Request
 from assay.core.tools import Effect, Output, Registry, Tool
@@ -53,8 +53,10 @@ class Turn:
     def over_budget(self) -> bool:
         return self.max_tokens is not None and self.usage.input + self.usage.output >= self.max_tokens
 
-    async def send(self, request: Request) -> Reply:
-        reply = await self.model.reply(request, self.emit)
+    async def send(self, request: Request, *, quiet: bool = False) -> Reply:
+        """A quiet reply's words are not shown."""
+        emit: Emit = (lambda event: None if isinstance(event, TextDelta) else self.emit(event)) if quiet else self.emit
+        reply = await self.model.reply(request, emit)
         self.spend(reply.usage)
         self.emit(Replied(reply.usage))
         return reply

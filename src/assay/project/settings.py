@@ -32,7 +32,7 @@ class Settings:
     window: int | None = _setting(None, "The model's context size in tokens, in place of a look-up")
     prices: dict[str, dict[str, float]] = _setting({}, "By model: `input`, `output` and `cached` per million tokens")
     small: Literal["auto", "on", "off"] = _setting("auto", "Whether to guide the model as a small one")
-    without: tuple[Literal["ranking", "prefill", "variety", "progress"], ...] = _setting(
+    without: tuple[Literal["ranking", "prefill", "retyping", "variety", "progress"], ...] = _setting(
         (), "Small-model mechanisms to switch off"
     )
 

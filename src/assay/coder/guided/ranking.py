@@ -16,11 +16,15 @@ MAX_HOPS = 5
 MAX_TESTS = 40
 HOP_DECAY = 0.8
 
+_ABOUT_CALLERS = re.compile(r"\b(callers?|call sites?|usages|(that|which|still) (calls?|uses?))\b", re.I)
+
 
 @dataclass(frozen=True)
 class Suspect:
     unit: Unit
     score: float
+    # The numbers of the lines in its file that errors passed through.
+    lines: frozenset[int]
 
 
 class CallGraph:
@@ -96,7 +100,12 @@ class Ranking:
                 u for u in self.units if u.name and is_test(u.path) and missing[0].name in u.identifiers
             ]
         ranked = sorted(scores.items(), key=lambda item: -item[1] * _size_prior(item[0]))
-        self.suspects = [Suspect(unit, score * _size_prior(unit)) for unit, score in ranked if score > 0]
+        traced = {place for f in self.failures[:MAX_TESTS] for place in (*f.trace, (f.path, f.line))}
+        self.suspects = [
+            Suspect(unit, score * _size_prior(unit), frozenset(line for path, line in traced if path == unit.path))
+            for unit, score in ranked
+            if score > 0
+        ]
 
     def evidence_for(self, unit: Unit) -> tuple[Failure | None, Unit | None]:
         """The failure that says most about a unit, and the test behind it."""
@@ -125,8 +134,14 @@ class Ranking:
         documents = [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in scores]
         # A plain word may be English; one that is quoted, called or compound is a name.
         names = set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*", task))
+        about_callers = bool(_ABOUT_CALLERS.search(task))
+        words = set(re.findall(r"\w+", task))
         for unit, match in zip(scores, relevance(" ".join([task, *test_names]), documents), strict=True):
-            scores[unit] += 0.5 * match + 0.6 * bool(unit.defines & names) + 0.3 * bool(unit.identifiers & names)
+            scores[unit] += 0.5 * match + 0.3 * bool(unit.identifiers & names)
+            if about_callers:
+                scores[unit] -= 0.6 * bool(unit.defines & words)
+            else:
+                scores[unit] += 0.6 * bool(unit.defines & names)
 
     def _add_failures(self, scores: dict[Unit, float], some_passed: bool) -> None:
         starts = self.failing_tests or [unit for unit in self._pointed if is_test(unit.path)]

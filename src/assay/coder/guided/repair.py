@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 from assay.coder.guided.acting import use_tool
 from assay.coder.guided.briefing import briefing
-from assay.coder.guided.proposals import Proposal, Proposer
+from assay.coder.guided.proposals import Proposer, Versions
 from assay.coder.guided.ranking import Ranking
 from assay.coder.guided.sources import Sources
 from assay.coder.guided.splice import fingerprint, replaced
+from assay.coder.guided.units import Unit
 from assay.coder.search import Search
 from assay.core.events import Notice
 from assay.core.threads import in_thread
@@ -43,7 +44,7 @@ class Repair:
                     turn.stop = "budget" if turn.over_budget else "max_steps"
                     break
                 search.attempts += 1
-                improved = await self._apply(await proposer.propose())
+                improved = await self._apply(*proposer.propose())
                 if not search.solved and (self._take_steering() or improved):
                     proposer = await self._survey()
         finally:
@@ -68,14 +69,14 @@ class Repair:
             self._turn, ranking.suspects, lambda unit: briefing(task, unit, ranking, results), self._without
         )
 
-    async def _apply(self, proposal: Proposal) -> bool:
+    async def _apply(self, unit: Unit, versions: Versions) -> bool:
         """Try each version that is new. True once one is kept."""
-        unit, search = proposal.unit, self._search
+        search = self._search
         source = self._sources.texts.get(unit.path, "")
         self._tried |= {(search.best.tree, unit.path, mark) for mark in (None, fingerprint(unit.path, source))}
         where = f"{unit.name} in {unit.path}" if unit.name else unit.path
         any_new = False
-        for lines in proposal.versions:
+        async for lines in versions:
             text = replaced(source, unit, lines)
             if (key := (search.best.tree, unit.path, fingerprint(unit.path, text))) in self._tried:
                 continue
@@ -95,7 +96,7 @@ class Repair:
             if search.best is not before:
                 self._changed.append(where)
                 return True
-            self._turn.emit(Notice(f"Attempt {search.attempts} did not help, and was rolled back."))
+            self._turn.emit(Notice("That did not help, and was rolled back."))
         if not any_new:
             self._turn.emit(Notice(f"Attempt {search.attempts} brought nothing new for {where}."))
         return False

@@ -37,18 +37,6 @@ def rewrite_of(unit: Unit, code: str) -> list[str] | None:
     return None
 
 
-def with_line_changed(unit: Unit, wrong: str, right: str) -> list[str] | None:
-    """The unit's lines, with `right` in place of `wrong`: a line, or part of one, that a model quoted."""
-    wrong, right = wrong.strip(), right.strip()
-    lines = list(unit.lines)
-    holders = [index for index in range(unit.head, len(lines)) if wrong and wrong in lines[index]]
-    if not (holders and right):
-        return None
-    index = min(holders, key=lambda index: len(lines[index].strip()))
-    lines[index] = lines[index].replace(wrong, right, 1)
-    return lines
-
-
 def partial_rewrites(unit: Unit, lines: Sequence[str]) -> Iterator[list[str]]:
     """Each change of a rewrite on its own: a model that mends one line often breaks another."""
     changes = [op for op in difflib.SequenceMatcher(None, unit.lines, lines).get_opcodes() if op[0] != "equal"]

@@ -1,0 +1,43 @@
+"""Have a model finish a function's lines without seeing how they end. Where it differs, the line may be wrong."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator
+
+from assay.coder.guided.units import Unit
+
+MAX_LINES = 16
+MAX_LINE_CHARS = 200
+MAX_TOKENS_CHANGED = 3
+
+_WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"\s*(?:\w+|[-+*/%<>=!&|^]+|\S)")
+_NO_LOGIC = re.compile(r"""\s*(#|//|/?\*|["']|import\b|from\b|raise\b|throw\b|\W*(else|try|finally|pass)?\W*$)""")
+
+
+def doubtful_lines(unit: Unit, pointed_at: Collection[int]) -> list[int]:
+    """The indexes of the lines worth retyping: those that an error points at, then the rest from the top."""
+    indexes = [i for i in range(unit.head, len(unit.lines)) if not _NO_LOGIC.match(unit.lines[i])]
+    indexes = [i for i in indexes if len(unit.lines[i]) <= MAX_LINE_CHARS]
+    return sorted(indexes, key=lambda i: unit.start + i + 1 not in pointed_at)[:MAX_LINES]
+
+
+def next_cut(line: str, retyped: str = "") -> int | None:
+    """Where the model takes over: after the first word past its last difference. None once the line is used up.
+
+    A cut inside a word or a run of punctuation would split one of the model's tokens, and it would stumble.
+    """
+    agreed = next((i for i, (a, b) in enumerate(zip(line, retyped + "\n", strict=False)) if a != b), len(line))
+    return next((word.end() for word in _WORD.finditer(line) if agreed < word.end() < len(line.rstrip(" ):;{"))), None)
+
+
+def mendings(line: str, retyped: str) -> Iterator[str]:
+    """The line with each small replacement on its own, then the retyped line if it is still the same statement."""
+    old, new = _TOKEN.findall(line), _TOKEN.findall(retyped)
+    matcher = difflib.SequenceMatcher(None, [t.strip() for t in old], [t.strip() for t in new], autojunk=False)
+    for kind, start, end, new_start, new_end in matcher.get_opcodes():
+        # Deleting a condition often passes a weak test, and is seldom the fix.
+        if kind in ("replace", "insert") and max(end - start, new_end - new_start) <= MAX_TOKENS_CHANGED:
+            yield "".join([*old[:start], *new[new_start:new_end], *old[end:]])
+    if matcher.ratio() >= 0.4 and 2 * len(new) >= len(old):
+        yield retyped
