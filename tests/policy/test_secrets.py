@@ -151,3 +151,10 @@ def test_whole_events_and_json_text_can_be_redacted_for_a_log(guarded, monkeypat
 
     assert redactor.redacted(event('quo"ted\\päss-1')) == event("[redacted:A_PASSWORD]")
     assert redactor.redact(json.dumps('quo"ted\\päss-1')) == '"[redacted:A_PASSWORD]"'
+
+
+async def test_a_refusal_that_quotes_a_file_is_redacted_too(project, guarded):
+    lay_out(project, {".env": f"TOKEN={SECRET}\n", "config.py": f'KEY = "{SECRET}"\nx = 1\n'})
+    tools = guarded(mode="ask", answers=[])
+    result = await tools.use("edit_file", path="config.py", old_string='KEY = "made-up"\nx = 1', new_string="y")
+    assert 'KEY = "[redacted:TOKEN]"' in result

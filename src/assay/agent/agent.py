@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from assay.agent.arguments import check_limits, check_model, checked_hooks, checked_listener
 from assay.agent.front import Attachments, Front, user_message
 from assay.core.conversation import Conversation
 from assay.core.events import Emit, Finished, Notice, Result
@@ -15,6 +16,7 @@ from assay.core.model import Model
 from assay.core.threads import block_on
 from assay.core.tools import Registry
 from assay.core.turn import Hook, Turn
+from assay.core.values import as_list
 from assay.errors import UsageError
 from assay.history.compaction import Compactor
 
@@ -39,18 +41,17 @@ class Agent(Front):
         conversation: Conversation | None = None,
         **model_options: Any,
     ) -> None:
-        if max_steps < 1:
-            raise UsageError(f"max_steps is {max_steps}. It must be at least 1.")
-        self.tools = Registry(tools)
-        self.system = system
+        check_limits(max_steps, max_tokens, timeout)
+        self.tools = Registry(as_list(tools))
+        self.system = system or ""
         self.max_steps = max_steps
         self.max_tokens = max_tokens
         self.timeout = timeout
-        self.hooks = list(hooks)
+        self.hooks = checked_hooks(hooks)
         self.compactor = Compactor()
         self._conversation = conversation or Conversation()
         if on_event:
-            self._conversation.listeners.append(on_event)
+            self._conversation.listeners.append(checked_listener(on_event))
         self._busy = False
         self._retired: list[Model] = []
         self._notice = ""
@@ -138,6 +139,7 @@ class Agent(Front):
                 turn.emit(Finished(turn.result()))
 
     def _open(self, model: str | Model | None, options: dict[str, Any]) -> Model:
+        check_model(model, options)
         if isinstance(model, Model):
             return model
         from assay.models.providers import choose_model, open_model

@@ -65,6 +65,8 @@ class TypedAnswer(Hook):
                 return build(data["value"] if self._wrapped else data, self._shape)
             except InvalidValueError as problem:
                 problems.append(problem)
+        if self._shape is str and text.strip():
+            return text.strip()
         raise problems[0] if problems else InvalidValueError("it holds no JSON object")
 
 

@@ -11,9 +11,10 @@ from typing import Self, TypeAlias, TypeVar
 from assay.agent.answers import TypedAnswer
 from assay.core.conversation import Conversation
 from assay.core.events import Emit, Event, Result
-from assay.core.messages import Attachment, UserMessage
+from assay.core.messages import Attachment, UserMessage, encodable
 from assay.core.threads import BackgroundTask, block_on
 from assay.core.turn import Hook
+from assay.core.values import as_list
 from assay.errors import UsageError
 
 T = TypeVar("T")
@@ -107,10 +108,10 @@ class Front(ABC):
 
 
 def user_message(text: str, attachments: Attachments = ()) -> UserMessage:
-    attached = tuple(a if isinstance(a, Attachment) else _read_attachment(Path(a)) for a in attachments)
+    attached = tuple(a if isinstance(a, Attachment) else _read_attachment(Path(a)) for a in as_list(attachments))
     if not isinstance(text, str) or not (text.strip() or attached):
         raise UsageError("The message is empty or is not text. Say what you want done.")
-    return UserMessage(text.encode(errors="replace").decode(), attached)
+    return UserMessage(encodable(text), attached)
 
 
 def _read_attachment(path: Path) -> Attachment:

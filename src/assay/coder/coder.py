@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from assay.agent.agent import Agent
+from assay.agent.arguments import checked_listener
 from assay.agent.front import Attachments, Front, user_message
 from assay.checks.judgement import Judgement
 from assay.coder.checking import Checking
@@ -22,6 +23,7 @@ from assay.core.messages import UserMessage
 from assay.core.model import Model
 from assay.core.threads import block_on
 from assay.core.turn import Hook
+from assay.core.values import as_list
 from assay.history.log import ConversationLog
 from assay.history.store import Store
 from assay.policy.approval import Approve
@@ -73,11 +75,12 @@ class Coder(Front):
             workspace.fence.allow_reading(skill.folder)
         self.instructions = instructions_for(self.root, self.warnings.append)
         added = extensions(workspace, settings, self.recorder)
-        own_tools: list[Callable[..., Any]] = [*added.tools, *tools]
+        own_tools: list[Callable[..., Any]] = [*added.tools, *as_list(tools)]
         # What a subagent inherits.
-        self.guards: list[Hook] = [self.redactor, self.policy, self.checking, self.recorder, *added.guards, *hooks]
+        self.guards: list[Hook] = [self.redactor, self.policy, self.checking, self.recorder, *added.guards]
+        self.guards += as_list(hooks)
         self.agent = Agent(
-            model if isinstance(model, Model) else settings.model,
+            settings.model if model is None else model,
             [*workspace_tools(workspace), *checking_tools(workspace, self.verifier), *own_tools],
             system_prompt(self.root, self.instructions, skills_prompt(self.skills)),
             settings.max_steps,
@@ -87,7 +90,7 @@ class Coder(Front):
             **model_options(settings),
         )
         self.tools = self.agent.tools
-        self._on_event = on_event
+        self._on_event = on_event and checked_listener(on_event)
         self._store = Store(self.root)
         self._follow(self._store.open(resume) if resume else self._store.create())
 

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from assay.core.messages import encodable
+
 _ROLE = """\
 You are Assay, a coding agent in {root} ({platform}). Paths are relative to that folder.
 Read the code before you change it. Make the smallest change that does the whole task, in the project's style.
@@ -12,4 +14,4 @@ Answer briefly, and say only what you have seen to be true."""
 
 
 def system_prompt(root: Path, *sections: str) -> str:
-    return "\n\n".join(filter(None, (_ROLE.format(root=root, platform=sys.platform), *sections)))
+    return encodable("\n\n".join(filter(None, (_ROLE.format(root=root, platform=sys.platform), *sections))))

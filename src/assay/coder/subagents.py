@@ -96,6 +96,7 @@ class Subagents(Hook):
         if self._model is None and self._open_model:
             self._model = self._open_model()
         conversation = Conversation([UserMessage(prompt)])
+        conversation.redact = parent.conversation.redact
         conversation.listeners.append(lambda event: _pass_on(event, call))
         tools = [t for t in parent.tools if t.name not in _PARENT_ONLY and (not inspects or _may_read(t))]
         tokens = limits.tokens

@@ -4,16 +4,24 @@ import os
 from collections.abc import Iterable
 
 from assay.core.tools import Tool
+from assay.core.values import as_list
+from assay.errors import UsageError
 from assay.tools.bash import shell_tools
 from assay.tools.editing import editing_tools
 from assay.tools.reading import reading_tools
 from assay.tools.searching import searching_tools
+from assay.workspace.grants import is_grant
 from assay.workspace.workspace import Workspace
 
 
 def toolbox(root: str | os.PathLike[str] = ".", *, allow: Iterable[str] = (), sandbox: bool = True) -> list[Tool]:
     """File tools fenced to `root`, and `bash` in the sandbox. `allow` takes rules such as `network`."""
-    return workspace_tools(Workspace(root, allow=allow, sandbox=sandbox))
+    rules = as_list(allow)
+    if unknown := [rule for rule in rules if not is_grant(rule)]:
+        raise UsageError(
+            f"Cannot allow {unknown[0]!r}. Write network, git, port(5432), socket(PATH), env(NAME) or dir(PATH)."
+        )
+    return workspace_tools(Workspace(root, allow=rules, sandbox=sandbox))
 
 
 def workspace_tools(workspace: Workspace) -> list[Tool]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from assay.core.events import Emit, Event, HistoryReset, MessageAdded, StateChanged
-from assay.core.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
+from assay.core.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage, encodable
 
 INTERRUPTED = "error: interrupted while running. It may have partly or fully taken effect: look before you repeat it."
 NOT_STARTED = "error: not started, because the turn ended first."
@@ -43,7 +43,7 @@ class Conversation:
 
     def tell(self, text: str) -> None:
         """Say something to the model in the harness's own voice."""
-        self.add(UserMessage(self.redact(text), from_assay=True))
+        self.add(UserMessage(encodable(self.redact(text)), from_assay=True))
 
     def remember(self, key: str, value: Any) -> None:
         self.state[key] = value

@@ -14,10 +14,10 @@ from dataclasses import replace
 
 from assay.core.conversation import INTERRUPTED
 from assay.core.events import Emit, Event, ToolFinished, ToolOutput, ToolStarted
-from assay.core.messages import ToolCall, ToolResult
+from assay.core.messages import ToolCall, ToolResult, encodable
 from assay.core.threads import in_thread
 from assay.core.tools import Output
-from assay.core.turn import Call, Proceed, Turn, result_budget, running_call
+from assay.core.turn import Call, Hook, Turn, result_budget, running_call
 from assay.core.validation import InvalidValueError, conform
 from assay.core.values import build, to_json
 from assay.errors import AssayError
@@ -25,6 +25,7 @@ from assay.errors import AssayError
 MAX_PARALLEL = 8
 MAX_CALLS = 128
 MAX_PARTIAL_CHARS = 1_800
+MAX_PROBLEM_CHARS = 10_000
 
 log = logging.getLogger("assay.tools")
 
@@ -106,7 +107,7 @@ def _prepare(turn: Turn, call: ToolCall, emit: Emit) -> Call | Output:
         names = ", ".join(t.name for t in turn.tools) or "none"
         return Output.error(f"unknown tool {call.name[:200]}. The tools are: {names}.")
     # A handler made from a signature takes no other names; a raw schema decides for itself.
-    schema = tool.parameters | {"additionalProperties": False} if tool.types else tool.parameters
+    schema = tool.parameters if tool.types is None else tool.parameters | {"additionalProperties": False}
     try:
         arguments = conform(call.arguments, schema)
     except InvalidValueError as problem:
@@ -121,42 +122,49 @@ def _reads(turn: Turn, *calls: ToolCall) -> bool:
 async def _output_of(turn: Turn, call: ToolCall, emit: Emit) -> Output:
     ready = _prepare(turn, call, emit)
     if isinstance(ready, Output):
-        return ready
-    proceed: Proceed = _invoke
-    for hook in reversed(turn.hooks):
-        proceed = functools.partial(hook.around_call, proceed=proceed)
+        return _sendable(ready, MAX_PROBLEM_CHARS)
     token = running_call.set(ready)
     try:
-        try:
-            output = await proceed(ready)
-        except Exception as error:
-            output = _failure(ready, error)
-        # Lone surrogates, as in undecodable file names, cannot be sent to any service.
-        text = clip(output.text, result_budget()).encode(errors="replace").decode()
-        return replace(output, text=text or "(no output)")
+        return _sendable(await _through(turn.hooks, ready), result_budget())
     finally:
         running_call.reset(token)
 
 
-async def _invoke(call: Call) -> Output:
-    tool = call.tool
+def _sendable(output: Output, limit: int) -> Output:
+    return replace(output, text=encodable(clip(output.text, limit)) or "(no output)")
+
+
+async def _through(hooks: Sequence[Hook], call: Call) -> Output:
+    """A failure becomes a result where it happens, so that the hooks around it, such as redaction, see it."""
     try:
-        arguments = {
-            name: build(v, tool.types[name]) if name in tool.types else v for name, v in call.arguments.items()
-        }
-        if inspect.iscoroutinefunction(tool.handler):
-            value = await tool.handler(**arguments)
-        else:
-            value = await in_thread(tool.handler, **arguments)
-            value = await value if inspect.isawaitable(value) else value
-        if isinstance(value, Output):
-            return value
-        return Output(value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False))
-    except Exception as error:
+        if not hooks:
+            return await _invoke(call)
+        return await hooks[0].around_call(call, functools.partial(_through, hooks[1:]))
+    except (Exception, SystemExit) as error:
         return _failure(call, error)
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        return _failure(call, error)  # Something that the tool awaited was cancelled; the turn was not.
 
 
-def _failure(call: Call, error: Exception) -> Output:
+async def _invoke(call: Call) -> Output:
+    tool, types = call.tool, call.tool.types or {}
+    arguments = {name: build(v, types[name]) if name in types else v for name, v in call.arguments.items()}
+    if inspect.iscoroutinefunction(tool.handler):
+        value = await tool.handler(**arguments)
+    else:
+        value = await in_thread(tool.handler, **arguments)
+        value = await value if inspect.isawaitable(value) else value
+    if inspect.isasyncgen(value):
+        value = [item async for item in value]
+    if isinstance(value, Output):
+        return value
+    return Output(value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False))
+
+
+def _failure(call: Call, error: BaseException) -> Output:
     if isinstance(error, InvalidValueError):
         return Output.error(f"bad arguments for {call.tool.name}: {error}")
     if isinstance(error, AssayError):

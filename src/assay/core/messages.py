@@ -89,3 +89,8 @@ class Usage:
 def new_call_id() -> str:
     """Nine alphanumerics: the one form that every service accepts."""
     return os.urandom(5).hex()[:9]
+
+
+def encodable(text: str) -> str:
+    """Lone surrogates, as in undecodable file names, cannot be sent to any service."""
+    return text.encode(errors="replace").decode()

@@ -4,6 +4,7 @@ import collections.abc
 import dataclasses
 import datetime
 import enum
+import functools
 import inspect
 import re
 import sys
@@ -25,20 +26,22 @@ _SECTION = re.compile(r"^(Args|Arguments|Parameters|Returns|Raises|Yields)(:|\n-
 
 def describe_function(function: Callable[..., Any]) -> tuple[str, JsonObject, dict[str, Any]]:
     """A function's summary, the schema of its parameters, and their Python types."""
-    doc = inspect.getdoc(function) or ""
+    # What a partial has bound, such as a key, is neither shown to the model nor open to it.
+    inner, bound = (function.func, function.keywords) if isinstance(function, functools.partial) else (function, {})
+    doc = inspect.getdoc(inner) or ""
     section = _SECTION.search(doc)
     summary, notes = (doc[: section.start()], doc[section.start() :]) if section else (doc, "")
     definitions: JsonObject = {}
     properties: JsonObject = {}
     required, hints = [], {}
     for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or name in bound:
             continue
         if index == 0 and name in ("self", "cls"):
             continue
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise UsageError(f"Tool parameter {name} is positional-only. Remove the / from the signature.")
-        hints[name] = _resolve(parameter.annotation, function)
+        hints[name] = _resolve(parameter.annotation, inner)
         optional = parameter.default is not parameter.empty
         properties[name] = _property(hints[name], parameter.default, definitions, ())
         if note := _parameter_note(notes, name):
@@ -97,6 +100,8 @@ def _schema(hint: Any, definitions: JsonObject, enclosing: tuple[type, ...]) -> 
     def nested(inner: Any) -> JsonObject:
         return _schema(inner, definitions, enclosing)
 
+    if type(hint).__hash__ is None:
+        raise UsageError(f"{hint!r} is a value. Give a type, such as a dataclass, a TypedDict or a pydantic model.")
     if hint in (Any, object):
         return {}
     if hint in _SCALARS:

@@ -4,8 +4,10 @@ import asyncio
 import concurrent.futures
 import contextvars
 import functools
+import os
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from assay.errors import UsageError
@@ -68,6 +70,17 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
 @functools.cache
 def _background_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="assay", daemon=True)
+
+    def serve() -> None:
+        while True:
+            # asyncio lets these two out of a task and stops. The task holds them too, and its caller gets them.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    thread = threading.Thread(target=serve, name="assay", daemon=True)
     thread.start()
     return loop, thread
+
+
+# A forked child, as under multiprocessing, inherits the loop but not the thread that runs it.
+os.register_at_fork(after_in_child=_background_loop.cache_clear)

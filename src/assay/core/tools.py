@@ -10,6 +10,7 @@ from assay.core.events import Stop
 from assay.core.messages import Attachment, JsonObject
 from assay.core.model import ToolSpec
 from assay.core.schema import describe_function
+from assay.core.validation import loose_name
 from assay.errors import UsageError
 
 Effect: TypeAlias = Literal["read", "write", "execute"]
@@ -49,7 +50,7 @@ class Tool:
     handler: Callable[..., Any]
     effect: Effect | Callable[[JsonObject], Effect] = "execute"
     # The Python type of each parameter, where the schema came from a signature.
-    types: dict[str, Any] = field(default_factory=dict, repr=False, kw_only=True)
+    types: dict[str, Any] | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not _PORTABLE_NAME.fullmatch(self.name):
@@ -102,11 +103,12 @@ def tool(
         raise UsageError(f"tool() has no option {next(iter(options))}. It takes name, description, parameters, effect.")
 
     def make(handler: Callable[..., Any]) -> Tool:
-        if parameters is None:
-            summary, schema, types = describe_function(handler)
-        else:
-            summary, schema, types = inspect.getdoc(handler) or "", parameters, {}
-        label: str = name or getattr(handler, "__name__", "")
+        if not callable(handler):
+            raise UsageError(f"tool() takes a function, not {handler!r}. Give a name as tool(name=…).")
+        summary, schema, types = (
+            describe_function(handler) if parameters is None else (inspect.getdoc(handler) or "", parameters, None)
+        )
+        label: str = name or getattr(getattr(handler, "func", handler), "__name__", "")
         return Tool(label, description or summary, schema, handler, effect, types=types)
 
     return make if function is None else make(function)
@@ -147,10 +149,6 @@ class Registry:
 
     def __contains__(self, name: object) -> bool:
         return name in self._tools
-
-
-def loose_name(name: str) -> str:
-    return re.sub(r"[-_\s]", "", name).lower()
 
 
 def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, Tool]:

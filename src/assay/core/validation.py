@@ -110,7 +110,7 @@ class _Checker:
         checked = {}
         for name, item in value.items():
             if name not in known and self.mend:
-                name = next((k for k in known if _loose(k) == _loose(name) and k not in value), name)
+                name = next((k for k in known if loose_name(k) == loose_name(name) and k not in value), name)
             if name not in known and extra is False:
                 raise InvalidValueError(f"{prefix}{name} is not known; the names are {', '.join(known) or 'none'}")
             try:
@@ -159,8 +159,9 @@ def _check_bounds(value: Any, schema: JsonObject, where: str) -> None:
             raise InvalidValueError(f"{where or 'the value'} must match {schema['pattern']}")
 
 
-def _loose(name: str) -> str:
-    return name.replace("_", "").replace("-", "").lower()
+def loose_name(name: str) -> str:
+    """A name without what models get wrong in one: its case and its separators."""
+    return re.sub(r"[-_\s]", "", name).lower()
 
 
 def _shown(value: Any, limit: int = 60) -> str:

@@ -5,12 +5,22 @@ import dataclasses
 import datetime
 import enum
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from assay.core.schema import MAPPINGS, SEQUENCES, bare, field_types, is_pydantic, is_record, schema_of, union_members
 from assay.core.validation import InvalidValueError, conform
+
+T = TypeVar("T")
+
+
+def as_list(given: Iterable[T] | None) -> list[T]:
+    """A caller's list. One item stands for a list of one, so that a string is never taken letter by letter."""
+    items: Any = given
+    if isinstance(items, Iterable) and not isinstance(items, str):
+        return list(items)
+    return [] if items is None else [items]
 
 
 def build(value: Any, hint: Any) -> Any:
