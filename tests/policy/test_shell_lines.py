@@ -88,6 +88,9 @@ def test_what_cannot_be_read_asks_when_a_deny_rule_exists(project, line):
         "git pushy",
         "grep 'git push; $(x)' f",
         "cat <<'E'\n$(git push) `git push`\nE",
+        "cat > f <<EOF && ls\n  git push $HOME\n\nEOF\nls",
+        "python - <<-'PY'\n\tprint(1)\n\tPY",
+        "cat <<E\nE",
         "command -v git",
         "bash script.sh",
         "python -c 'a\nb'",
@@ -146,6 +149,20 @@ def test_a_malformed_rule_is_a_usage_error(rule):
 
 def test_a_denied_grant_beats_an_allowed_one():
     assert without_denied(["network", "port(80)", "git", "bash"], ["port(80)", "network"]) == ["git", "bash"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo $(cat <<E\nE)\ngit push\nE\n)",
+        "cat <(cat <<'E'\nx\nE\n)",
+        "cat <<E; git push\n$x E\nF\n",
+        'cat <<E"F"\n$xE\nEF\ngit push',
+        "cat <<E\n E\n: '\nE\ngit push\n'",
+    ],
+)
+def test_a_here_document_that_bash_may_end_elsewhere_is_unreadable(line):
+    assert not read_line(line).readable
 
 
 def random_line(rng, depth):

@@ -10,6 +10,7 @@ import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
+from assay.policy.here_documents import ends_as_in_bash, is_quoted
 from assay.policy.rules import Word
 from assay.policy.wrappers import inner_of
 
@@ -71,7 +72,7 @@ def _read(line: Word, found: ShellLine, depth: int) -> None:
             found.variables += [_text(name) for name in node.named_children[:1]]
         elif node.type in ("declaration_command", "unset_command"):
             found.launched.append([_text(node.children[0]), *_words(node.named_children)])
-        if not (node.type == "heredoc_body" and _is_quoted_heredoc(node)):
+        if not (node.type == "heredoc_body" and is_quoted(node.parent)):
             waiting += reversed(node.named_children)
 
 
@@ -94,13 +95,15 @@ def _add(words: list[Word], found: ShellLine, depth: int, launched: bool = False
 
 def _is_doubtful(node: Node, source: bytes) -> bool:
     if node.type in _MAY_HIDE_COMMANDS:
-        if node.type == "heredoc_body" and _is_quoted_heredoc(node):
+        if node.type == "heredoc_body" and is_quoted(node.parent):
             return False
         unparsed = b" ".join(_gaps(node, source)) if node.child_count else node.text or b""
         unescaped = re.sub(rb"\\.", b"", unparsed, flags=re.DOTALL)
         if node.type == "word":
             return bool(re.search(rb"`|[$<>]\(|\n", unescaped))
         return bool(re.search(rb"`|\$\(", unescaped))
+    if node.type == "heredoc_redirect":
+        return not ends_as_in_bash(node, source)
     if node.type in _ONE_LINE_NODES:
         return any(b"\n" in gap.replace(b"\\\n", b"") for gap in _gaps(node, source))
     if node.type == "command_substitution":
@@ -115,11 +118,6 @@ def _is_doubtful(node: Node, source: bytes) -> bool:
 def _gaps(node: Node, source: bytes) -> list[bytes]:
     edges = [node.start_byte, *(edge for child in node.children for edge in child.byte_range), node.end_byte]
     return [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-
-
-def _is_quoted_heredoc(body: Node) -> bool:
-    siblings = body.parent.children if body.parent else []
-    return any(node.type == "heredoc_start" and re.search(r"['\"\\]", _text(node)) for node in siblings)
 
 
 def _stray_arguments(node: Node) -> list[Node]:
