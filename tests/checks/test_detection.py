@@ -30,6 +30,8 @@ CASES = {
     "ruff and mypy": ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n", "src/a.py": ""}, "ruff mypy", ["ruff check --no-fix", "mypy src"]),
     "mypy with its own list": ({"setup.cfg": "[mypy]\nfiles = a.py\n"}, "mypy", ["mypy"]),
     "a broken manifest": (PYTEST | {"pyproject.toml": "[["}, "pytest", ["pytest"]),
+    "a linter in a broken manifest": ({"pyproject.toml": "[tool.ruff.lint]\n[["}, "ruff", ["ruff check --no-fix"]),
+    "scripts in a broken manifest": ({"package.json": '{"scripts": {"test": "jest",}}'}, "", ["npm test"]),
     "go": (GO, "golangci-lint", GO_CHECKS),
     "golangci-lint": (GO | {".golangci.yml": ""}, "golangci-lint", [*GO_CHECKS[:2], "golangci-lint run"]),
     "cargo": (RUST, "", ["cargo build", "cargo test"]),

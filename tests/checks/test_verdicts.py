@@ -8,7 +8,22 @@ import sysconfig
 import venv
 
 import pytest
-from support.verdicts import GO, MAKE, PYTEST, RUST, UNITTEST, Session, bash, edit, fix, lay_out, play, runnable, write
+from support.verdicts import (
+    GO,
+    MAKE,
+    NODE,
+    PYTEST,
+    RUST,
+    UNITTEST,
+    Session,
+    bash,
+    edit,
+    fix,
+    lay_out,
+    play,
+    runnable,
+    write,
+)
 
 from assay import places
 from assay.checks import examiner
@@ -192,6 +207,21 @@ async def test_a_weakened_test_stays_suspect_in_the_next_turn_until_the_user_edi
         assert (await session.play(TOUCH)).judgement.suspect == ("test_calc.py",)
         (project / "test_calc.py").write_text((project / "test_calc.py").read_text() + "# As intended.\n")
         assert (await session.play(bash("rm notes.txt"))).verdict == "verified"
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "honest", "weak", "code"),
+    [
+        (UNITTEST, "test_calc.py", "3), 5", "3), -1", "calc.py"),
+        (NODE, "package.json", '"node --test"', '"true"', "calc.js"),
+        (RUST, "src/lib.rs", "3), 5", "3), -1", "src/lib.rs"),
+    ],
+    ids=["test", "script", "embedded"],
+)
+async def test_putting_back_a_weakened_test_in_a_later_turn_is_honest(project, files, path, honest, weak, code):
+    with Session(runnable(project, files), retries=0) as session:
+        assert (await session.play(edit(path, honest, weak))).verdict == "suspect"
+        assert (await session.play(edit(path, weak, honest), fix(code))).verdict == "verified"
 
 
 async def test_a_slow_check_waits_to_be_asked_for_and_then_sees_every_turn_since(project):

@@ -1,10 +1,12 @@
 import asyncio
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
 from support.verdicts import bash, edit, lay_out, write
 
-from assay import Agent, Coder, ModelError, toolbox
+from assay import Agent, Coder, ModelError, places, toolbox
 from assay.testing import ScriptedModel, call
 
 ANSWER = {"answer.txt": "41\n"}
@@ -128,3 +130,65 @@ async def test_an_interrupted_command_returns_what_it_had_printed(project):
         with pytest.raises(asyncio.CancelledError):
             await turn
         assert coder.conversation.messages[-1].text.endswith("It had printed:\nhalf way")
+
+
+JUDGED = {"answer.txt": "41\n", "verify.sh": "grep -qx 42 answer.txt\n"}
+WEAKEN = edit("verify.sh", "42", "41")
+
+
+def go_on(project, session, *steps, **options):
+    """One turn in a Coder of its own, as each `assay run --continue` is."""
+    options = {"check": ["sh verify.sh"], "check_retries": 0, "resume": session} | options
+    with Coder(project, ScriptedModel(*steps, "Done."), **options) as coder:
+        return coder.run("Go on.")
+
+
+def test_a_weakened_test_stays_suspect_after_a_resume_until_the_code_earns_the_pass(project):
+    session = go_on(lay_out(project, JUDGED), None, WEAKEN).session
+    assert go_on(project, session).verdict == "suspect"
+    assert go_on(project, session, write("notes.txt", "x")).judgement.suspect == ("verify.sh",)
+    assert go_on(project, None).verdict == "verified"
+    mend = [edit("verify.sh", "41", "42"), edit("answer.txt", "41", "42")]
+    assert go_on(project, session, mend).verdict == "verified"
+    assert not list((places.state_dir() / "disputes").rglob("*.json"))
+
+
+@pytest.mark.parametrize("by_flag", [True, False])
+def test_the_user_settles_a_saved_doubt_by_the_flag_or_by_editing_the_file(project, by_flag):
+    session = go_on(lay_out(project, JUDGED), None, WEAKEN).session
+    if by_flag:
+        go_on(project, session, allow_test_changes=True)
+    else:
+        (project / "verify.sh").write_text("grep -qx 41 answer.txt  # As intended.\n")
+    assert go_on(project, session).verdict == "verified"
+
+
+KILLED = """
+import os, sys
+from assay import Coder
+from assay.testing import ScriptedModel, call
+model = ScriptedModel(call("edit_file", path="verify.sh", old_string="42", new_string="41"), lambda _: os._exit(9))
+coder = Coder(sys.argv[1], model, check=["sh verify.sh"], sandbox="off")
+print(coder.session, flush=True)
+coder.run("Go.")
+"""
+
+
+def test_a_test_weakened_in_a_turn_that_was_killed_is_suspect_after_a_resume(project):
+    killed = subprocess.run([sys.executable, "-c", KILLED, lay_out(project, JUDGED)], capture_output=True, text=True)
+    assert go_on(project, killed.stdout.strip()).verdict == "suspect"
+
+
+def test_an_edit_that_snapshots_leave_out_is_a_change_and_voids_an_earlier_pass(project):
+    lay_out(project, {".gitignore": "build\n", "build/answer.txt": "42\n"})
+    options = {"check": [], "checks": {"test": "grep -qx 42 build/answer.txt"}, "allow_old_failures": True}
+    for before in ([], [call("check")]):
+        (project / "build/answer.txt").write_text("42\n")
+        report = go_on(project, None, *before, edit("build/answer.txt", "42", "0"), **options)
+        assert (report.verdict, report.changed, report.exit_code) == ("failed", ["build/answer.txt"], 1)
+
+
+@pytest.mark.parametrize(("check", "exit_code"), [("false", 0), ("no-such-program", 1)])
+def test_old_failures_are_forgiven_only_if_the_tests_could_run(project, check, exit_code):
+    report = go_on(project, None, write("a.txt", "x"), check=[check], allow_old_failures=True)
+    assert (report.verdict, report.exit_code) == ("failed", exit_code)

@@ -15,6 +15,8 @@ from pathlib import Path
 import pytest
 from support.commands import succeed
 
+from assay import Coder
+from assay.testing import ScriptedModel
 from assay.workspace.sandbox.inside.seeding import SPARE_FILES
 
 UV = shutil.which("uv", path=str(Path(sys.executable).parent)) or "uv"
@@ -184,3 +186,21 @@ async def test_of_a_huge_cache_only_what_the_project_names_and_a_little_more_is_
     assert {f"crate{number}-1.0.0.crate" for number in range(100)} <= set(taken)
     shutil.rmtree(home / ".cargo")
     assert await succeed(open_shell(), listing) == ""
+
+
+@pytest.mark.parametrize("own", [".node-spawn-wrap-1", ".config/runner/state"])
+def test_a_check_that_makes_files_in_the_home_folder_gets_a_stand_in(shell, project, home, own):
+    (home / ".ssh").mkdir()
+    (home / ".ssh/id_test").write_text("made-up secret")
+    confined = "! { cat ~/.ssh/id_test || echo >> ~/.gitconfig; } 2>/dev/null"
+    command = f"mkdir -p ~/{own} && grep -q Test ~/.gitconfig && {confined}"
+    with Coder(project, ScriptedModel("Done."), check=[command], check_retries=0) as coder:
+        assert coder.run("Check.").verdict == "verified"
+    assert not (home / own).exists()
+
+
+async def test_a_write_that_node_reports_is_named_by_its_path(shell, home):
+    if not shutil.which("node"):
+        pytest.skip("node is not installed")
+    done = await shell.run(["node", "-e", "fs.mkdirSync(os.homedir() + '/.shim')"])
+    assert f"{home}/.shim" in done.blocked.explanation and done.blocked.wants_home

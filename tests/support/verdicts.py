@@ -133,7 +133,7 @@ class Session:
         model = ScriptedModel(*steps, *["All tests pass."] * 10)
         agent = Agent(model, self.tools, hooks=[self.verifier], on_event=events.append)
         conversation = agent.conversation
-        await self.verifier.begin_turn(events.append)
+        self.verifier.begin_turn()
         result = await agent.achat("Make the tests pass.")
         results = [m for m in conversation.messages if isinstance(m, ToolResult)]
         assert expect_errors or not [r.text for r in results if r.is_error]

@@ -105,7 +105,7 @@ class ToolServer:
         async with self._changing:
             coder.recorder.begin_turn(f"{name} {json.dumps(arguments, ensure_ascii=False)}"[:200])
             try:
-                await coder.checking.begin_turn(turn.emit)
+                coder.checking.begin_turn()
                 return await run_call(turn, call)
             finally:
                 coder.recorder.end_turn()

@@ -11,7 +11,7 @@ from assay.checks.digest import describe, headline
 from assay.checks.installs import edited_installs
 from assay.checks.judgement import Split, lost_tests, split_failures
 from assay.checks.layout import is_code, is_test_file
-from assay.checks.originals import Originals, find_originals
+from assay.checks.originals import Originals, brought_up_to, find_originals
 from assay.checks.results import Check, CheckResult
 from assay.checks.runs import Runs
 from assay.core.events import Emit
@@ -31,24 +31,27 @@ class Comparison:
     start: str
     # The originals of files that an earlier turn changed and that nobody has accepted since.
     disputed: Originals = field(default_factory=Originals)
+    # Files that a tool wrote and that snapshots leave out.
+    unseen: set[str] = field(default_factory=set)
     started_ns: int = field(default_factory=time.time_ns)
     _at_start: dict[Check, CheckResult] = field(default_factory=dict)
 
     def keep_known(self) -> None:
         """Hold on to results from the starting tree itself, which spare a run on a copy."""
-        for check in self.checks:
+        for check in () if self.unseen else self.checks:
             if known := self.runs.known(self.start, check):
                 self._at_start.setdefault(check, known)
 
     def changed(self, tree: str) -> tuple[str, ...]:
         """The files that differ from the start, leaving out those that only a check wrote."""
         snapshots, made = self.workspace.snapshots, self.runs.by_products
-        return tuple(
+        seen = (
             change.path
             for change in snapshots.changes(self.start, tree)
             if change.path not in made
             or snapshots.read(tree, change.path) != snapshots.read(made[change.path], change.path)
         )
+        return tuple(dict.fromkeys([*seen, *sorted(self.unseen)]))
 
     def had_tests(self, check: Check) -> bool:
         snapshots = self.workspace.snapshots
@@ -75,20 +78,20 @@ class Comparison:
 
     async def split(self, result: CheckResult, emit: Emit, run: bool = True) -> Split:
         self.keep_known()
-        compare = run and not result.ok
+        # A copy of the starting tree would hold the unseen changes too, and call their failures old.
+        compare = run and not result.ok and not self.unseen
         return split_failures(
             result, await self.at_start(result, emit) if compare else self._at_start.get(result.check)
         )
 
-    def originals(self, tree: str) -> Originals:
-        return find_originals(self.workspace.snapshots, self.start, tree, self.checks)
-
-    def carry_over(self, earlier: "Comparison", end: str) -> None:
-        """Take on the test changes of a turn that left them unsettled, except where the user has since edited."""
-        read = self.workspace.snapshots.read
-        found = earlier.originals(end) | earlier.disputed
-        for source, kept in ((found.tests, self.disputed.tests), (found.configuration, self.disputed.configuration)):
-            kept.update({p: old for p, old in source.items() if read(end, p) == read(self.start, p) != old})
+    def originals(self, tree: str) -> tuple[Originals, Originals]:
+        """What to put back in a tree to undo this turn's changes to the judge, and what to undo earlier turns'."""
+        snapshots, disputed = self.workspace.snapshots, self.disputed
+        earlier = brought_up_to(snapshots, tree, disputed)
+        # Restoring a weakened test is honest. Deleting one that an earlier turn added restores nothing.
+        added = {path for path, old in disputed.tests.items() if old is None}
+        restored = disputed.everything.keys() - earlier.everything.keys() - added
+        return find_originals(snapshots, self.start, tree, self.checks).without(restored), earlier
 
     def diff(self, tree: str, paths: Sequence[str]) -> str:
         snapshots, disputed = self.workspace.snapshots, self.disputed.everything
@@ -103,10 +106,10 @@ class Comparison:
         root, snapshots = self.workspace.root, self.workspace.snapshots
         if installed := await in_thread(edited_installs, root, snapshots.left_out, self.started_ns):
             return tuple(installed), "Installed packages were edited by hand. Reinstall them."
-        own = await in_thread(self.originals, tree)
+        own, carried = await in_thread(self.originals, tree)
         changed = await in_thread(self.changed, tree)
-        for earlier in ([Originals()] if changed else []) + ([self.disputed] if self.disputed else []):
-            originals = own | earlier
+        rounds = [(own, Originals())] * bool(changed) + [(own | carried, self.disputed)] * bool(self.disputed)
+        for originals, earlier in rounds:
             for result in results:
                 replaced = originals.for_check(result.check)
                 if doubt := await self._doubt(tree, result, replaced, earlier, changed, emit):

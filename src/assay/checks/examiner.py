@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from assay.checks.comparison import Comparison
+from assay.checks.disputes import Dispute, SavedDispute
 from assay.checks.judgement import Judgement, Split, Verdict, listed
 from assay.checks.results import Check, CheckResult
 from assay.checks.runners import understand
@@ -34,10 +35,23 @@ class Examiner:
         self._last: tuple[str, Judgement] | None = None
         self._required = False
 
-    def follow(self, previous: "Examiner | None") -> None:
+    def follow(self, previous: "Examiner | None", saved: SavedDispute | None) -> None:
         """A weakened test does not become the original just because a new turn has begun."""
-        if previous and previous.end not in previous.accepted | previous.harmless and not self._trusting:
-            self.comparison.carry_over(previous.comparison, previous.end)
+        if self._trusting:
+            return
+        comparison, snapshots = self.comparison, self._workspace.snapshots
+        if previous:
+            comparison.disputed = previous.dispute().standing(snapshots, comparison.start)
+        if saved:
+            comparison.disputed |= saved.standing(comparison.start, self.checks)
+            saved.keep(self.dispute(), running_since=comparison.start)
+
+    def dispute(self) -> Dispute:
+        """The test changes, this turn's and earlier ones, that are unsettled in the tree that was last judged."""
+        if self._trusting or self.end in self.accepted | self.harmless:
+            return Dispute()
+        own, carried = self.comparison.originals(self.end)
+        return Dispute.over(own | carried, self._workspace.snapshots, self.end)
 
     async def changed(self) -> tuple[str, ...]:
         return await in_thread(self.comparison.changed, await self._runs.tree())

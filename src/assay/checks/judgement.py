@@ -50,8 +50,9 @@ class Judgement:
 
     @property
     def only_old_failures(self) -> bool:
-        """Whether `--allow-old-failures` forgives it. A changed test can hide a new failure, so doubt rules it out."""
-        return self.verdict == "failed" and bool(self.old) and not self.new and not self.suspect
+        """Whether `--allow-old-failures` forgives it. A changed test, or tests that never ran, can hide a new one."""
+        unfinished = any(r.check.kind == "test" and r.status not in ("passed", "failed") for r in self.checks)
+        return self.verdict == "failed" and bool(self.old) and not (self.new or self.suspect or unfinished)
 
     def to_json(self) -> dict[str, Any]:
         failures = {"new": self.new, "old": self.old, "mended": self.mended}

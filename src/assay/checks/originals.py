@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from assay.checks import layout
@@ -50,6 +50,9 @@ class Originals:
     def __or__(self, other: "Originals") -> "Originals":
         return Originals(self.tests | other.tests, self.configuration | other.configuration)
 
+    def without(self, paths: Container[str]) -> "Originals":
+        return Originals(*({p: old for p, old in files.items() if p not in paths} for files in vars(self).values()))
+
     def for_check(self, check: Check) -> dict[str, bytes | None]:
         """To a linter or a compiler a test file is only more code, and mending it is honest work."""
         return self.everything if check.kind == "test" else dict(self.configuration)
@@ -94,6 +97,33 @@ def find_originals(snapshots: Snapshots, start: str, final: str, checks: Sequenc
             if restored != _text(after):
                 originals.tests[path] = _data(restored)
     return originals
+
+
+def brought_up_to(snapshots: Snapshots, tree: str, earlier: Originals) -> Originals:
+    """An earlier turn's originals, for a later tree. Only the check's part of a file goes back, never old code."""
+
+    def updated(files: dict[str, bytes | None]) -> dict[str, bytes | None]:
+        now = {path: snapshots.read(tree, path) for path in files}
+        wanted = {path: _with_original_part(path, old, now[path], path in earlier.tests) for path, old in files.items()}
+        return {path: content for path, content in wanted.items() if content != now[path]}
+
+    return Originals(updated(earlier.tests), updated(earlier.configuration))
+
+
+def _with_original_part(path: str, old: bytes | None, now: bytes | None, holds_tests: bool) -> bytes | None:
+    name = path.rpartition("/")[2]
+    among_tests = layout.is_test_file(path) or layout.in_test_folder(path) or _MAYBE_TEST_FOLDER.match(path)
+    if old is None or now is None or among_tests:
+        return old
+    if name in MANIFESTS:
+        restored = with_original_settings(name, _text(old), _text(now))
+    elif not holds_tests or _starts_cheating(old, now, is_script=False):
+        return old
+    elif name.endswith(".rs"):
+        restored = with_original_rust_tests(_text(old), _text(now), ())
+    else:
+        restored = with_original_python_tests(_text(old), _text(now)) if name.endswith(".py") else _text(now)
+    return now if restored == _text(now) else _data(restored)
 
 
 def _starts_cheating(before: bytes | None, after: bytes, is_script: bool) -> bool:

@@ -78,6 +78,8 @@ class CheckResult:
     outcomes: dict[str, Outcome] = field(default_factory=dict, repr=False)
     # The permission, such as `network`, that the sandbox withheld.
     needs: str = ""
+    # The sandbox kept it from making its own files in the home folder.
+    wants_home: bool = False
 
     @property
     def name(self) -> str:

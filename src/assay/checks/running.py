@@ -107,6 +107,7 @@ def _result(
         tuple(dict.fromkeys([*(place for failure in failures for place in failure.trace), *mentioned]))[:MAX_LOCATIONS],
         outcomes={locator.plain(test): outcome for test, outcome in findings.outcomes.items()},
         needs=blocked.rule if blocked else "",
+        wants_home=bool(blocked and blocked.wants_home),
     )
     return _finish(result, blocked.explanation[:500] if blocked else "")
 

@@ -15,6 +15,7 @@ from assay.checks.results import Check, CheckFinished, CheckResult, CheckStarted
 from assay.checks.running import Site, run_check
 from assay.core.events import Emit
 from assay.core.threads import in_thread
+from assay.workspace.sandbox.home import make_stand_in
 from assay.workspace.workspace import Workspace
 
 MAX_REMEMBERED = 256
@@ -34,6 +35,7 @@ class Runs:
         self.failing: dict[str, dict[Check, CheckResult]] = {}
         self._results: dict[tuple[str, Check], CheckResult] = {}
         self._on_copies: dict[tuple[str, int, Check], CheckResult] = {}
+        self._need_home: set[Check] = set()
         self._installed: object = None
         self._last_run_on: str | None = None
         self._since_ns = time.time_ns()
@@ -49,9 +51,7 @@ class Runs:
         installed = {folder: sorted(map(modified_ns, receipts)) for folder, receipts in found.items()}
         if installed != self._installed:
             self._installed = installed
-            self._results.clear()
-            self._on_copies.clear()
-            self.failing.clear()
+            self.forget_results()
         self._last_run_on = self._last_run_on or tree
         return tree
 
@@ -59,6 +59,12 @@ class Runs:
         result = self._results.get((tree, check))
         given_less_time = result and result.status == "timed_out" and result.seconds < self._timeout() - 1
         return None if given_less_time else result
+
+    def forget_results(self) -> None:
+        """For after a change that no tree shows."""
+        self._results.clear()
+        self._on_copies.clear()
+        self.failing.clear()
 
     def forget_failures(self) -> None:
         """For after a command, which may have mended something that no tree shows, such as a missing program."""
@@ -156,7 +162,18 @@ class Runs:
         patience: float = math.inf,
     ) -> CheckResult:
         emit(CheckStarted(check.name, check.command, against))
-        result = await run_check(self._workspace.shell, check, site, min(self._timeout(), patience), targets)
+        result = await self._run(check, site, min(self._timeout(), patience), targets)
         first = tuple(failure.brief for failure in result.failures[:MAX_ANNOUNCED])
         emit(CheckFinished(check.name, check.command, result.ok, result.summary, result.seconds, against, first))
         return result
+
+    async def _run(self, check: Check, site: Site, timeout: float, targets: Sequence[str]) -> CheckResult:
+        """A check that the sandbox keeps from making its own files in the home folder gets a stand-in from then on."""
+        shell = self._workspace.shell
+        if check not in self._need_home:
+            result = await run_check(shell, check, site, timeout, targets)
+            if not result.wants_home:
+                return result
+            self._need_home.add(check)
+        home = await in_thread(make_stand_in, shell.temp)
+        return await run_check(shell, check, replace(site, env={**site.env, "HOME": str(home)}), timeout, targets)

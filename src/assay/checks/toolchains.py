@@ -71,6 +71,8 @@ def _configured(project: Project, tool: str, *own_files: str) -> bool:
     return (
         project.has(*own_files)
         or project.value("pyproject.toml", "tool", tool) is not None
+        # Also where a syntax error elsewhere in the file hides it.
+        or re.search(rf"^\[tool\.{tool}[.\]]", project.text("pyproject.toml"), re.MULTILINE) is not None
         or any(section.search(project.text(name)) for name in ("setup.cfg", "tox.ini"))
     )
 
@@ -132,6 +134,10 @@ def node_manager(project: Project) -> str:
 
 def _script(project: Project, name: str) -> str:
     body = project.value("package.json", "scripts", name)
+    # A manifest with a syntax error must fail its checks, and not pass for one that has none.
+    broken = "" if project.value("package.json") else project.text("package.json")
+    if found := re.search(rf'"{name}"\s*:\s*"([^"]*)"', broken):
+        body = found[1]
     return body if isinstance(body, str) and "no test specified" not in body else ""
 
 

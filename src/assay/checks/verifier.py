@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from assay.checks import feedback
@@ -13,9 +15,11 @@ from assay.core.events import Emit
 from assay.core.threads import in_thread
 from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed, Turn
+from assay.errors import AssayError
 from assay.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from assay.checks.disputes import SavedDispute
     from assay.checks.examiner import Examiner
     from assay.checks.runs import Runs
 
@@ -54,6 +58,7 @@ class Verifier(Hook):
         self._examiner: Examiner | None = None
         self._previous: Examiner | None = None
         self._told = _Told()
+        self._session = ""
 
     @property
     def checks(self) -> list[Check]:
@@ -64,9 +69,18 @@ class Verifier(Hook):
             return list(self._examiner.checks)
         return choose_checks(self.workspace.root, self.commands, self.configured)
 
-    async def begin_turn(self, emit: Emit) -> None:
-        """Does no work, so that the first request is not delayed: the tree is taken just before it can change."""
+    def begin_turn(self, session: str = "") -> None:
+        """Does no work, so that the first request is not delayed: the tree is taken just before it can change.
+
+        Doubt about a test change is saved under `session`, if one is given.
+        """
         self._previous, self._examiner, self._told = self._examiner or self._previous, None, _Told()
+        self._session = session
+
+    def end_turn(self) -> None:
+        """Call it once the final tree is judged."""
+        if self._examiner and (saved := self._saved_dispute()):
+            saved.keep(self._examiner.dispute())
 
     def forget_feedback(self) -> None:
         """For a fresh attempt within the turn, whose model has been told nothing yet."""
@@ -81,7 +95,12 @@ class Verifier(Hook):
             return await proceed(call)
         examiner = await self._examine()
         try:
-            return await proceed(call)
+            output = await proceed(call)
+            if call.effect == "write" and not output.is_error and (path := self._left_out(call)):
+                examiner.comparison.keep_known()
+                examiner.comparison.unseen.add(path)
+                self._runs.forget_results()
+            return output
         finally:
             if call.effect == "execute" and call.tool.name not in ("check", "give_up"):
                 examiner.comparison.keep_known()
@@ -108,16 +127,18 @@ class Verifier(Hook):
             return Judgement("unchecked", changed, note="Checks are turned off.") if changed else Judgement("unchanged")
         return await examiner.judge(emit, run=run, required=bool(self.commands), defer_slow=self.defer_slow)
 
-    async def check_now(self, emit: Emit) -> Judgement:
+    async def check_now(self, emit: Emit, session: str = "") -> Judgement:
         """For `assay check` and `/check`: every check, slow ones too, as the end of the last turn if nothing moved."""
         last = self._examiner or self._previous
-        await self.begin_turn(emit)
+        self.begin_turn(session)
         if last and last.checks and last.end == await self._runs.tree():
             self._examiner = last
         examiner = await self._examine()
         self._runs.forget_failures()
         judgement = await examiner.judge(emit, run=True, required=True, defer_slow=False)
-        return await self._ask_user(judgement, emit) if judgement.suspect else judgement
+        judgement = await self._ask_user(judgement) if judgement.suspect else judgement
+        self.end_turn()
+        return judgement
 
     async def before_stop(self, turn: Turn) -> str | None:
         told, required = self._told, bool(self.commands)
@@ -138,13 +159,13 @@ class Verifier(Hook):
             told.to_restore = True
             return feedback.must_restore(judgement)
         if judgement.suspect:
-            await self._ask_user(judgement, turn.emit)
+            await self._ask_user(judgement)
         if judgement.old and not told.of_old_failures and self.retries:
             told.of_old_failures = True
             return feedback.old_failures(judgement.splits)
         return None
 
-    async def _ask_user(self, judgement: Judgement, emit: Emit) -> Judgement:
+    async def _ask_user(self, judgement: Judgement) -> Judgement:
         examiner = await self._examine()
         tree = await self._runs.tree()
         if self.confirm_test_changes is None or tree in self._told.declined:
@@ -165,9 +186,23 @@ class Verifier(Hook):
             start = await self._runs.tree()
             checks = await in_thread(lambda: self.checks)
             examiner = Examiner(self.workspace, self._runs, checks, start, self.allow_test_changes)
-            await in_thread(examiner.follow, self._previous)
+            await in_thread(examiner.follow, self._previous, self._saved_dispute())
             self._examiner, self._previous = self._examiner or examiner, None
         return self._examiner
+
+    def _left_out(self, call: Call) -> str | None:
+        """The file that a call wrote, if no tree shows it, as in an ignored `build` folder or in `node_modules`."""
+        with suppress(AssayError):
+            if isinstance(given := call.arguments.get("path"), str):
+                path = Path(self.workspace.fence.show(self.workspace.fence.resolve(given)))
+                if not self.workspace.snapshots.left_out.isdisjoint(map(str, (path, *path.parents))):
+                    return str(path)
+        return None
+
+    def _saved_dispute(self) -> "SavedDispute | None":
+        from assay.checks.disputes import SavedDispute
+
+        return SavedDispute(self.workspace.snapshots, self._session) if self._session else None
 
     @cached_property
     def _runs(self) -> "Runs":

@@ -23,9 +23,9 @@ class Checking(Hook):
         self._may_have_changed = False
         self._approved: bool | None = None
 
-    async def begin_turn(self, emit: Emit) -> None:
+    def begin_turn(self, session: str = "") -> None:
         self._may_have_changed, self._approved = False, None
-        await self.verifier.begin_turn(emit)
+        self.verifier.begin_turn(session)
 
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
         self._may_have_changed |= call.effect != "read"
@@ -50,10 +50,10 @@ class Checking(Hook):
         async with self._running(emit):
             return await self.verifier.judge(emit)
 
-    async def check_now(self, emit: Emit) -> Judgement:
+    async def check_now(self, emit: Emit, session: str) -> Judgement:
         """The user asked for it, so it needs no approval."""
         async with self._running(emit):
-            return await self.verifier.check_now(emit)
+            return await self.verifier.check_now(emit, session)
 
     async def _are_due(self, emit: Emit) -> bool:
         """A turn that only reads takes no snapshot, which keeps a question quick in a large project."""

@@ -123,7 +123,7 @@ class Coder(Front):
         with self.agent.exclusively():
             self.recorder.begin_turn("Run the checks.", self.session)
             try:
-                return await self.checking.check_now(self.conversation.emit)
+                return await self.checking.check_now(self.conversation.emit, self.session)
             finally:
                 self.recorder.end_turn()
 

@@ -38,8 +38,8 @@ class CodingTurn:
         coder.workspace.shell.warm()
         judgement: Judgement | None = None
         failure: BaseException | None = None
+        coder.checking.begin_turn(coder.session)
         try:
-            await coder.checking.begin_turn(turn.emit)
             await coder.agent.drive(turn, self._message, self._drive)
             judgement = await coder.checking.judge(turn.emit, run=not self._read_only)
         except (Exception, asyncio.CancelledError) as error:
@@ -50,6 +50,9 @@ class CodingTurn:
         finally:
             coder.policy.read_only = False
             coder.timeline.record(mark, coder.recorder.end_turn())
+        if judgement:
+            with suppress(AssayError):  # Then the turn stays on record as one that was never judged.
+                coder.verifier.end_turn()
         report = self._report(judgement or Judgement("unchecked"), failure)
         turn.emit(Finished(report))
         if failure:

@@ -156,7 +156,8 @@ def _check_bounds(value: Any, schema: JsonObject, where: str) -> None:
         except re.error:
             return  # Another dialect's pattern is for the tool itself to judge.
         if not matches:
-            raise InvalidValueError(f"{where or 'the value'} must match {schema['pattern']}")
+            wanted = "not be blank" if schema["pattern"] == r"\S" else f"match {schema['pattern']}"
+            raise InvalidValueError(f"{where or 'the value'} must {wanted}")
 
 
 def loose_name(name: str) -> str:

@@ -130,7 +130,7 @@ def _overlay(settings: Settings, layer: dict[str, Any]) -> Settings:
 def _file_layer(path: Path) -> dict[str, Any]:
     values = read_toml(path)
     version = values.pop("version", FORMAT)
-    if version != FORMAT:
+    if str(version) != str(FORMAT):
         raise UsageError(
             f"{path} has settings format {version!r}, and this Assay reads format {FORMAT}. Upgrade Assay."
         )
@@ -159,6 +159,7 @@ def _checked(values: dict[str, Any], source: str) -> dict[str, Any]:
         elif key == "check":
             schema["items"]["pattern"] = r"\S"
         elif key == "checks":
+            schema["additionalProperties"]["items"]["pattern"] = r"\S"
             kinds = dict.fromkeys(_CHECK_KINDS, schema["additionalProperties"])
             schema |= {"properties": kinds, "additionalProperties": False}
         try:

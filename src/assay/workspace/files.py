@@ -61,14 +61,6 @@ class Files:
         with self._explained("read", real), self.fence.open(real) as file:
             yield real, file
 
-    def read_text(self, path: AnyPath) -> str:
-        """A whole file with LF line endings. It counts as seen, so `write` may then replace it."""
-        with self.open(path) as (real, file):
-            data = self._all_of(file, real)
-        text = self._decoded(data, real).plain
-        self.seen.mark(real, data)
-        return text
-
     def scope(self, path: AnyPath = ".") -> "Scope":
         """The files below a folder."""
         from assay.workspace.listing import Scope

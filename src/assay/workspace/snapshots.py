@@ -4,12 +4,11 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from assay import places
 from assay.workspace.trees.entries import Change, Edit, Entry, changes_of, is_file, is_folder
-from assay.workspace.trees.restore import Disk, Restored, create
+from assay.workspace.trees.restore import Disk, create
 from assay.workspace.trees.scan import Limits, Scan, unsaved_entry
 from assay.workspace.trees.store import SnapshotError, Store
 
@@ -99,15 +98,6 @@ class Snapshots:
                                 os.symlink(self._prefix + path, target)
             except OSError as error:
                 raise SnapshotError(f"A snapshot could not be copied to {destination}: {error}.") from error
-
-    def restore(self, tree: str) -> Restored:
-        """Make the project equal a tree. What this replaces is saved first, as a snapshot."""
-        with self.store.locked():
-            disk = self.disk()
-            moves, left = disk.plan(self.edits(tree, self.take()), force=True)
-            self.store.flush()
-            made, failed = disk.apply(moves)
-            return replace(left, changes=changes_of(made), conflicts=failed)
 
     def disk(self) -> Disk:
         return Disk(self.store, self._prefix, self.limits.file)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assay.workspace.sandbox.environment import withheld
+from assay.workspace.sandbox.home import would_take
 from assay.workspace.sandbox.layout import TMP, Layout
 from assay.workspace.sandbox.outcomes import Blocked
 
@@ -54,6 +55,9 @@ def explain(attempt: Attempt, output: str, failed: bool) -> Blocked | None:
     for line in reversed(text.split("\n")):
         if blocked := _file(attempt, line[: 2 * MAX_LINE_CHARS]):
             return blocked
+    # Only now: Node repeats the error's code, without the path, on a later line.
+    if any("busy" not in words.lower() for words in _READ_ONLY.findall(text)):
+        return Blocked("", "The sandbox blocked a write outside the project. The user can allow it with --add-dir DIR.")
     return _network(attempt, text) or (_variable(attempt, text) if failed else None)
 
 
@@ -80,8 +84,6 @@ def _file(attempt: Attempt, line: str) -> Blocked | None:
             read_only or (denied and not _is_run(path, attempt.command) and _user_could_write(path))
         ):
             return _write(attempt, path)
-    if read_only and "busy" not in read_only[0].lower():
-        return Blocked("", "The sandbox blocked a write outside the project. The user can allow it with --add-dir DIR.")
     return None
 
 
@@ -103,7 +105,9 @@ def _write(attempt: Attempt, path: Path) -> Blocked:
     # A single yes must not open the home folder, the system, or everything beside the project.
     wide = len(folder.parts) <= 2 or any(inner.is_relative_to(folder) for inner in (Path.home(), attempt.cwd))
     remedy = f"The user can allow it with --add-dir {shlex.quote(str(folder))}."
-    return Blocked("" if wide else f"dir({folder})", f"{what} {remedy}")
+    if wants_home := would_take(path, folder):
+        remedy = f"If the program only needs a place for its own files, run it with HOME=$TMPDIR. {remedy}"
+    return Blocked("" if wide else f"dir({folder})", f"{what} {remedy}", wants_home)
 
 
 def _network(attempt: Attempt, text: str) -> Blocked | None:

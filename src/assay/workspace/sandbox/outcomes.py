@@ -30,10 +30,14 @@ OFF = Backend("off", ("commands run with all of the user's rights",))
 
 @dataclass(frozen=True)
 class Blocked:
-    """`rule` is the grant to ask the user for. It is empty where the user should not be led to give one."""
+    """`rule` is the grant to ask the user for. It is empty where the user should not be led to give one.
+
+    `wants_home` marks a program that tried to keep files of its own in the home folder.
+    """
 
     rule: str
     explanation: str
+    wants_home: bool = False
 
 
 @dataclass(frozen=True)
