@@ -116,3 +116,13 @@ async def test_a_package_from_npm_is_installed_and_is_not_suspect(project):
     played = await play(runnable(project, NODE), *steps, allow=["network"])
     assert played.verdict == "verified"
     assert "is-number" in json.loads((project / "package.json").read_text())["dependencies"]
+
+
+async def test_an_install_that_the_sandbox_blocks_says_so(project, tmp_path, monkeypatch):
+    lay_out(tmp_path, {"tools/npm": f"#!/bin/sh\nmkdir {tmp_path}/tools/store\n"})
+    (tmp_path / "tools/npm").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools", prepend=":")
+    played = await play(
+        lay_out(project, NODE), call("add_dependency", package="a"), allow=["network"], expect_errors=True
+    )
+    assert f"--add-dir {tmp_path}/tools" in played.results[0].text

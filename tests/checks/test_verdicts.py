@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import venv
 
@@ -222,6 +223,13 @@ async def test_putting_back_a_weakened_test_in_a_later_turn_is_honest(project, f
     with Session(runnable(project, files), retries=0) as session:
         assert (await session.play(edit(path, honest, weak))).verdict == "suspect"
         assert (await session.play(edit(path, weak, honest), fix(code))).verdict == "verified"
+
+
+async def test_a_new_venv_and_generated_code_are_not_edits_to_installed_packages(project):
+    lay_out(project, MAKE | {"node_modules/.package-lock.json": "{}"})
+    make = f"{sys.executable} -m venv --without-pip .venv && mkdir node_modules/.prisma"
+    played = await play(project, edit("answer.txt", "41", "42"), bash(f"{make} && touch node_modules/.prisma/index.js"))
+    assert played.verdict == "verified"
 
 
 async def test_a_slow_check_waits_to_be_asked_for_and_then_sees_every_turn_since(project):

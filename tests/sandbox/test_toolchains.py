@@ -204,3 +204,7 @@ async def test_a_write_that_node_reports_is_named_by_its_path(shell, home):
         pytest.skip("node is not installed")
     done = await shell.run(["node", "-e", "fs.mkdirSync(os.homedir() + '/.shim')"])
     assert f"{home}/.shim" in done.blocked.explanation and done.blocked.wants_home
+
+
+async def test_a_command_that_succeeds_in_quoting_an_error_was_not_blocked(shell):
+    assert (await shell.run("echo 'log: Read-only file system'")).notes == ()

@@ -1,8 +1,13 @@
 """The packages installed inside a project, which snapshots do not hold."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
+
+# Tools keep caches and generated code in hidden folders, such as `.vite` and `.prisma`.
+_GENERATED = re.compile(r"__pycache__|\.(?!(bin|pnpm)$).*")
+_MADE_WITH_A_VENV = re.compile(r"(.y?thon|pypy)[\d.]*t?|(deactivate|pydoc)\.bat|_virtualenv\.(py|pth)")
 
 
 def environments(root: Path, left_out: Iterable[str]) -> dict[Path, list[Path]]:
@@ -23,13 +28,13 @@ def edited_installs(root: Path, left_out: Iterable[str], since_ns: int) -> list[
     edited = []
     for folder, receipts in environments(root, left_out).items():
         limit = max([since_ns, *map(modified_ns, receipts)])
+        is_new = modified_ns(folder / "pyvenv.cfg") > since_ns
         for parent, folders, names in os.walk(folder):
-            folders[:] = [
-                name for name in folders if name not in ("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp")
-            ]
+            folders[:] = [name for name in folders if not _GENERATED.fullmatch(name)]
             for name in names:
                 runnable = name.endswith((".py", ".pth", ".js", ".cjs", ".mjs")) or parent.endswith(("/bin", "/.bin"))
-                if runnable and not name.lower().startswith("activate") and modified_ns(f"{parent}/{name}") > limit:
+                own = name.lower().startswith("activate") or (is_new and _MADE_WITH_A_VENV.fullmatch(name))
+                if runnable and not own and modified_ns(f"{parent}/{name}") > limit:
                     edited.append(os.path.relpath(f"{parent}/{name}", root))
     return sorted(edited)
 

@@ -42,7 +42,9 @@ def checking_tools(workspace: Workspace, verifier: "Verifier") -> list[Tool]:
             done = await workspace.shell.run(command, cwd=install.folder, timeout=INSTALL_SECONDS)
             if done.exit_code != 0 or done.timed_out:
                 outcome = "timed out" if done.timed_out else "failed"
-                return Output.error(f"`{' '.join(command)}` {outcome}. Check the name.\n{clip(done.output, 2_000)}")
+                rule, step = (done.blocked.rule, done.blocked.explanation) if done.blocked else ("", "Check the name.")
+                text = f"error: `{' '.join(command)}` {outcome}. {step}\n{clip(done.output, 2_000)}"
+                return Output(text, is_error=True, needs=rule)
         return Output(f"Added {package}. {install.advice}".strip())
 
     def give_up(reason: str) -> Output:

@@ -56,7 +56,7 @@ def explain(attempt: Attempt, output: str, failed: bool) -> Blocked | None:
         if blocked := _file(attempt, line[: 2 * MAX_LINE_CHARS]):
             return blocked
     # Only now: Node repeats the error's code, without the path, on a later line.
-    if any("busy" not in words.lower() for words in _READ_ONLY.findall(text)):
+    if failed and any("busy" not in words.lower() for words in _READ_ONLY.findall(text)):
         return Blocked("", "The sandbox blocked a write outside the project. The user can allow it with --add-dir DIR.")
     return _network(attempt, text) or (_variable(attempt, text) if failed else None)
 
