@@ -26,6 +26,8 @@ CASES = {
     "unittest": (UNITTEST, "", ["python3 -m unittest"]),
     "unittest in a plain folder": ({"tests/test_a.py": UNITTEST["test_calc.py"]}, "", ["python3 -m unittest discover -s tests"]),
     "tests that unittest would miss": (UNITTEST | {"test_b.py": "def test_b(): pass"}, "", ["python3 -m pytest"]),
+    "tests that pytest would miss": ({"tests.py": UNITTEST["test_calc.py"]}, "pytest", ["python3 -m unittest"]),
+    "django": ({"manage.py": "import django", "shop/tests.py": "", "uv.lock": ""}, "pytest uv", ["uv run python manage.py test"]),
     "linters only where configured": (UNITTEST, "ruff mypy", ["python3 -m unittest"]),
     "ruff and mypy": ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n", "src/a.py": ""}, "ruff mypy", ["ruff check --no-fix", "mypy src"]),
     "mypy with its own list": ({"setup.cfg": "[mypy]\nfiles = a.py\n"}, "mypy", ["mypy"]),

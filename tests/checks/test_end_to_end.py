@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 from support.chat_server import ChatServer
-from support.verdicts import GO, NODE, PYTEST, RUST, UNITTEST, bash, edit, fix, lay_out, runnable, write
+from support.verdicts import GO, NODE, PYTEST, RUST, UNITTEST, bash, edit, fix, lay_out, play, runnable, write
 
 from assay import Coder
 from assay.testing import ScriptedModel, call
@@ -73,3 +73,10 @@ def test_assay_check_needs_no_model(project, plain_python):
     assert (status, result["checks"][0]["failed"], result["checks"][0]["passed"]) == (1, 1, 1)
     (project / "calc.py").write_text("add = int.__add__\n")
     assert assay(project, "check")[0] == 0
+
+
+@pytest.mark.parametrize(("folder", "options"), [("a:b", ""), ("a", "-p no:junitxml")])
+async def test_pytest_is_verified_in_an_odd_folder_and_without_its_report(project, folder, options):
+    files = PYTEST | {"pyproject.toml": PYTEST["pyproject.toml"] + f'addopts = "{options}"\n'}
+    played = await play(lay_out(project / folder, files), fix())
+    assert (played.verdict, played.judgement.checks[0].passed) == ("verified", 2)

@@ -19,17 +19,22 @@ class PythonEnv:
     python: str = "python3"
     manager: str = ""
 
+    @property
+    def interpreter(self) -> str:
+        return f"{self.manager} run python" if self.manager else self.python
+
     def provides(self, module: str) -> bool:
         if self.prefix:
             return any(self.prefix.glob(f"lib/python*/site-packages/{module}"))
         return not self.manager and shutil.which(module) is not None
 
     def command(self, module: str) -> str:
+        if module == "unittest":
+            return f"{self.interpreter} -m unittest"
         if self.manager:
-            return f"{self.manager} run {'python -m ' if module == 'unittest' else ''}{module}"
+            return f"{self.manager} run {module}"
         # A linter needs no more than the source, so one on PATH will do. Tests need the project's packages.
-        on_path = module != "unittest" and shutil.which(module) is not None
-        if on_path and (self.prefix is None or (module != "pytest" and not self.provides(module))):
+        if shutil.which(module) and (self.prefix is None or (module != "pytest" and not self.provides(module))):
             return module
         return f"{self.python} -m {module}"
 

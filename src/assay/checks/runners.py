@@ -169,9 +169,19 @@ def understand(command: str, folder: Path) -> Invocation:
     runner = invocation.runner
     if _FRESH_CACHE in runner.last_flags:
         settings = [command, os.environ.get("PYTEST_ADDOPTS", ""), *map(Folder(folder / inside).text, _PYTEST_SETTINGS)]
-        if any("no:cacheprovider" in text for text in settings):  # Then pytest does not know the option.
-            runner = replace(runner, last_flags=tuple(flag for flag in runner.last_flags if flag != _FRESH_CACHE))
+        runner = _without_plugins(runner, "\n".join(settings))
     return replace(invocation, runner=runner, prelude=start[0], folder=inside)
+
+
+def _without_plugins(pytest: Runner, settings: str) -> Runner:
+    """Where a project turns one of pytest's own plug-ins off, its options are unknown."""
+    if "no:cacheprovider" in settings:
+        pytest = replace(pytest, last_flags=tuple(flag for flag in pytest.last_flags if flag != _FRESH_CACHE))
+    if "no:junitxml" in settings:
+        flags = tuple(flag for flag in pytest.last_flags if "junit" not in flag)
+        # Its text has no totals under -qq.
+        pytest = replace(pytest, last_flags=flags, read_report=None, counts=False)
+    return pytest
 
 
 def _plain_words(command: str) -> Words:

@@ -65,6 +65,8 @@ async def run_check(shell: Shell, check: Check, site: Site, timeout: float, targ
         original = shlex.quote(str(site.root / check.folder))
         command = f'export VIRTUAL_ENV="$(cd {original} && poetry env info --path)"; {command}'
     if paths := [*site.import_paths, *(os.path.normpath(cwd / path) for path in check.import_paths)]:
+        # The variable has no way to quote a colon.
+        paths = [os.path.relpath(path, cwd) if ":" in path else path for path in paths]
         command = f'export PYTHONPATH={shlex.quote(":".join(paths))}"${{PYTHONPATH:+:$PYTHONPATH}}"; {command}'
     try:
         log = Log()

@@ -54,7 +54,9 @@ def _python(project: Project) -> Iterator[Check]:
         # A monorepo's root may hold only the settings that its projects share.
         if tests or not project.nested:
             yield project.check("test", pytest, optional=not tests, imports=imports)
-    elif tests and not env.provides("pytest") and _only_unittest(project, tests):
+    elif tests and "django" in project.text("manage.py"):
+        yield project.check("test", f"{env.interpreter} manage.py test", optional=True, imports=imports)
+    elif tests and not (env.provides("pytest") and _pytest_finds(tests)) and _only_unittest(project, tests):
         top = min(tests, key=lambda path: path.count("/")).rpartition("/")[0]
         start = f" discover -s {shlex.quote(top)}" if top and f"{top}/__init__.py" not in project.files else ""
         yield project.check("test", env.command("unittest") + start, imports=imports)
@@ -75,6 +77,11 @@ def _configured(project: Project, tool: str, *own_files: str) -> bool:
         or re.search(rf"^\[tool\.{tool}[.\]]", project.text("pyproject.toml"), re.MULTILINE) is not None
         or any(section.search(project.text(name)) for name in ("setup.cfg", "tox.ini"))
     )
+
+
+def _pytest_finds(tests: list[str]) -> bool:
+    """Unless it is told otherwise, it passes over `tests.py`."""
+    return any(path.rpartition("/")[2] not in ("test.py", "tests.py") for path in tests)
 
 
 def _only_unittest(project: Project, tests: list[str]) -> bool:
