@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from assay import Agent, Coder, Hook, UsageError, tool, toolbox
+from assay.agent.arguments import MODEL_OPTIONS
+from assay.models.providers import open_model
 from assay.testing import ScriptedModel, call
 
 
@@ -48,6 +50,10 @@ def test_a_bad_argument_is_refused_at_once_by_name(project, is_coder, arguments,
     make = functools.partial(Coder, project) if is_coder else Agent
     with pytest.raises(UsageError, match=message):
         make(**{"model": ScriptedModel()} | arguments)
+
+
+def test_every_option_of_a_named_model_gets_through():
+    assert set(MODEL_OPTIONS) == set(open_model.__kwdefaults__)
 
 
 def test_one_item_stands_for_a_list_of_one(project):

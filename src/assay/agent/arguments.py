@@ -9,18 +9,15 @@ from assay.core.turn import Hook
 from assay.core.values import as_list
 from assay.errors import UsageError
 
+MODEL_OPTIONS = ("base_url", "effort", "tool_protocol", "window", "small", "fallbacks", "prices", "retries")
 _SEAMS = ("before_request", "around_call", "before_stop", "aclose")
 
 
 def check_model(model: object, options: Iterable[str]) -> None:
     if not isinstance(model, str | Model | None):
         raise UsageError(f"{model!r} is not a model. Give 'provider:name' or an instance of assay.Model.")
-    if options:
-        from assay.models.providers import open_model
-
-        known = list(inspect.signature(open_model).parameters)[1:]
-        if unknown := [name for name in options if name not in known]:
-            raise UsageError(f"There is no argument {unknown[0]}. Those for the model are: {', '.join(known)}.")
+    if unknown := [name for name in options if name not in MODEL_OPTIONS]:
+        raise UsageError(f"There is no argument {unknown[0]}. Those for the model are: {', '.join(MODEL_OPTIONS)}.")
 
 
 def check_limits(max_steps: object, max_tokens: object, timeout: object) -> None:
