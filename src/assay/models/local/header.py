@@ -1,6 +1,6 @@
-"""Read a model's context length from its GGUF header.
+"""Read facts about a model from its GGUF header.
 
-`gguf.GGUFReader` takes seconds, since it builds an array for every token of the vocabulary. This key comes before them.
+`gguf.GGUFReader` takes seconds, since it builds an array for every token of the vocabulary. These keys come first.
 """
 
 import re
@@ -14,6 +14,14 @@ _CONTEXT_LENGTH = re.compile(rb"\.context_length\x04\x00\x00\x00(.{4})", re.DOTA
 
 
 def trained_window(weights: Path) -> int | None:
-    with weights.open("rb") as stream:
-        found = _CONTEXT_LENGTH.search(stream.read(SEARCHED_BYTES))
+    found = _CONTEXT_LENGTH.search(_start_of(weights))
     return struct.unpack("<I", found[1])[0] if found else None
+
+
+def is_llama(weights: Path) -> bool:
+    return b"\0llama.context_length" in _start_of(weights)
+
+
+def _start_of(weights: Path) -> bytes:
+    with weights.open("rb") as stream:
+        return stream.read(SEARCHED_BYTES)

@@ -23,6 +23,9 @@ PROGRESS_SECONDS = 0.2
 PROMPT_CACHE_MIB = 2048
 # The server notices a cancelled request only between batches, and its usual batch can take a CPU minutes.
 CPU_BATCH_TOKENS = 64
+# An edit mostly repeats its prompt. When the last tokens occur there, the ones that follow are tried in one batch.
+LOOKUP_TOKENS = 3
+DRAFT_TOKENS = 6
 
 
 class _Reporter:
@@ -71,7 +74,7 @@ def _end_with_parent(parent: int) -> None:
 def _serve(weights: Path, window: int | None, key: str) -> Any:
     import xllamacpp
 
-    from assay.models.local.header import trained_window
+    from assay.models.local.header import is_llama, trained_window
 
     params = xllamacpp.CommonParams()
     params.model.path = str(weights)
@@ -85,6 +88,11 @@ def _serve(weights: Path, window: int | None, key: str) -> Any:
     params.verbosity = 1
     if all(device["name"] in ("CPU", "BLAS") for device in xllamacpp.get_device_info()):
         params.n_batch = params.n_ubatch = CPU_BATCH_TOKENS
+        # A recurrent model cannot cheaply take back a wrong guess, and only this architecture has been measured.
+        if is_llama(weights):
+            params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+            params.speculative.ngram_simple.size_n = LOOKUP_TOKENS
+            params.speculative.ngram_simple.size_m = DRAFT_TOKENS
     try:
         return xllamacpp.Server(params)
     except RuntimeError as error:
