@@ -113,3 +113,10 @@ def test_trust_lapses_when_what_was_trusted_changes_and_only_then(project):
             trust.grant_trust(project, untrusted)
         change()
         assert bool(load_settings(project).untrusted) is lapses
+
+
+def test_a_project_cannot_send_code_elsewhere_past_a_model_named_by_a_flag(project):
+    (project / "assay.toml").write_text('model = "openai:a"\nfallbacks = ["openai:b"]\nsubagent_model = "gemini:c"')
+    settings = load_settings(project, model="local")
+    assert (settings.model, settings.fallbacks, settings.subagent_model) == ("local", (), None)
+    assert set(settings.untrusted) == {"fallbacks", "subagent_model"}

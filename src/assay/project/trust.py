@@ -24,12 +24,12 @@ def needing_trust(project: dict[str, Any], user: dict[str, Any]) -> dict[str, An
     for key, order in _STRICTNESS.items():
         if key in project and order.index(project[key]) < order.index(user.get(key, "auto")):
             needing[key] = project[key]
-    if "model" in user:  # Another provider is another place for the code to go.
-        for key in ("model", "subagent_model", "fallbacks"):
-            models = project.get(key, ())
-            providers = {provider_of(model) for model in ([models] if isinstance(models, str) else models)}
-            if providers - {provider_of(user["model"])}:
-                needing[key] = models
+    # Another provider is another place for the code to go. A flag outranks the project's `model`, but not the others.
+    for key in ("subagent_model", "fallbacks", *({"model"} & user.keys())):
+        models = project.get(key, ())
+        providers = {provider_of(model) for model in ([models] if isinstance(models, str) else models)}
+        if providers - {provider_of(user.get("model", ""))}:
+            needing[key] = models
     return needing
 
 
