@@ -17,7 +17,8 @@ from assay.core.turn import Turn
 
 MAX_SUSPECTS = 6
 MAX_UNIT_CHARS = 6_000
-MAX_CUTS_PER_LINE = 3
+MAX_CUTS_PER_LINE = 5
+MAX_RETYPED_TOKENS = 14
 WARM = 0.9
 SYSTEM = "You are an expert programmer."
 
@@ -43,7 +44,7 @@ class Proposer:
 
     def propose(self) -> tuple[Unit, Versions]:
         """A unit, and new lines for it. The model is asked only as far as the versions are read."""
-        suspect = max(self.suspects, key=lambda s: s.score**3 / (1 + self._tries[s.unit]))
+        suspect = max(self.suspects, key=lambda s: s.score**1.5 / (1 + self._tries[s.unit]))
         unit = suspect.unit
         tries = self._tries[unit] if self._varies else 0
         self._tries[unit] += 1
@@ -53,7 +54,7 @@ class Proposer:
         elif not self._varies:
             ways = [self._correct]
         else:
-            ways = [self._retype] * self._retypes + [self._correct] + [self._write_afresh] * bool(unit.name)
+            ways = [self._correct] + [self._retype] * self._retypes + [self._write_afresh] * bool(unit.name)
         return unit, ways[tries % len(ways)](suspect, WARM if tries >= len(ways) else 0)
 
     async def _retype(self, suspect: Suspect, temperature: float) -> Versions:
@@ -66,10 +67,10 @@ class Proposer:
                 if self._turn.over_budget or (cut := next_cut(line, retyped)) is None:
                     break
                 opening = _opened(unit, "\n".join(part[margin:] for part in (*unit.lines[:index], line[:cut])))
-                limit = 8 + (len(line) - cut) // 2
+                limit = min(MAX_RETYPED_TOKENS, 6 + (len(line) - cut) // 2)
                 reply = await self._send(unit, _afresh(unit), opening, ("\n",), limit, temperature)
                 retyped = line[:cut] + _COMMENT.sub("", reply.message.text.removeprefix(opening)).rstrip()
-                for mended in mendings(line, retyped):
+                for mended in dict.fromkeys(mendings(line, retyped, complete=reply.finish == "complete")):
                     yield [*unit.lines[:index], mended, *unit.lines[index + 1 :]]
 
     def _correct(self, suspect: Suspect, temperature: float) -> Versions:

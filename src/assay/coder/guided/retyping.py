@@ -10,7 +10,14 @@ MAX_LINES = 16
 MAX_LINE_CHARS = 200
 MAX_TOKENS_CHANGED = 3
 
-_WORD = re.compile(r"\w+")
+# A word before a choice: a statement's value, an operator, an index, a literal or a method. A cut anywhere but after a
+# word would split one of the model's tokens, and it would stumble.
+_HINGE = re.compile(
+    r"\b(?:return|if|elif|while|in|and|or)\b(?= \S)"
+    r"|(?<!for )\b\w+(?=[])]*(?: ?(?:[-+*/%<>=!&|^]|:=)| (?:and|or|not|in|is)\b|[\[(,] ?[-\d:\"']))"
+    r"|\b\w+(?=\.\w+\(.*\);?$)(?!.*=)"
+)
+_OPERATOR = re.compile(r"\s*(?:[-+*/%<>=!&|^]+|and|or)")
 _TOKEN = re.compile(r"\s*(?:\w+|[-+*/%<>=!&|^]+|\S)")
 _NO_LOGIC = re.compile(r"""\s*(#|//|/?\*|["']|import\b|from\b|raise\b|throw\b|\W*(else|try|finally|pass)?\W*$)""")
 
@@ -23,21 +30,22 @@ def doubtful_lines(unit: Unit, pointed_at: Collection[int]) -> list[int]:
 
 
 def next_cut(line: str, retyped: str = "") -> int | None:
-    """Where the model takes over: after the first word past its last difference. None once the line is used up.
-
-    A cut inside a word or a run of punctuation would split one of the model's tokens, and it would stumble.
-    """
+    """Where the model takes over: at the first hinge past its last difference. None once the line is used up."""
     agreed = next((i for i, (a, b) in enumerate(zip(line, retyped + "\n", strict=False)) if a != b), len(line))
-    return next((word.end() for word in _WORD.finditer(line) if agreed < word.end() < len(line.rstrip(" ):;{"))), None)
+    return next((hinge.end() for hinge in _HINGE.finditer(line) if hinge.end() > agreed), None)
 
 
-def mendings(line: str, retyped: str) -> Iterator[str]:
+def mendings(line: str, retyped: str, *, complete: bool = True) -> Iterator[str]:
     """The line with each small replacement on its own, then the retyped line if it is still the same statement."""
     old, new = _TOKEN.findall(line), _TOKEN.findall(retyped)
     matcher = difflib.SequenceMatcher(None, [t.strip() for t in old], [t.strip() for t in new], autojunk=False)
     for kind, start, end, new_start, new_end in matcher.get_opcodes():
         # Deleting a condition often passes a weak test, and is seldom the fix.
-        if kind in ("replace", "insert") and max(end - start, new_end - new_start) <= MAX_TOKENS_CHANGED:
+        if kind not in ("replace", "insert"):
+            continue
+        if kind == "replace" and _OPERATOR.fullmatch(old[start]) and _OPERATOR.fullmatch(new[new_start]):
+            yield "".join([*old[:start], new[new_start], *old[start + 1 :]])
+        if max(end - start, new_end - new_start) <= MAX_TOKENS_CHANGED and (complete or new_end < len(new)):
             yield "".join([*old[:start], *new[new_start:new_end], *old[end:]])
-    if matcher.ratio() >= 0.4 and 2 * len(new) >= len(old):
+    if complete and matcher.ratio() >= 0.4 and 2 * len(new) >= len(old):
         yield retyped
