@@ -97,6 +97,8 @@ def test_a_retyped_line_lends_only_the_token_that_mends_it_and_the_faulty_one_st
         ("  if a and b > c:", "  if b >= c:", ["  if a and b >= c:", "  if b >= c:"]),
         ("  x = xs[0]", "  x = xs[-1]", ["  x = xs[-1]"]),
         ("  return a + b - c", "  return None", []),
+        ("  if a > b:", "  if a == b:", ["  if a == b:", "  if a >= b:"]),
+        ('  f(a, "_")', '  f(a, { s: "_" })', ['  f(a, { s: "_" })']),
     ],
 )
 def test_a_retyped_line_yields_its_smallest_changes_first_and_no_bare_deletion(line, retyped, expected):

@@ -123,14 +123,13 @@ class Scope:
 
     def _misread_ignore_file(self, found: list[str]) -> bool:
         """ripgrep reads the .gitignore of a subfolder itself, and understands only UTF-8 without a BOM."""
-        folders = {path[: path.rfind("/") + 1] for path in found}
+        folders = {path.rpartition("/")[0] for path in found}
         for folder in list(folders):
-            while folder and (folder := folder[: folder.rfind("/", 0, -1) + 1]) not in folders:
+            while folder and (folder := folder.rpartition("/")[0]) not in folders:
                 folders.add(folder)
-        for folder in folders - {""}:
-            if os.access(path := f"{self.base}/{folder}.gitignore", os.R_OK) and not is_plain_utf8(path):
-                return True
-        return False
+        with self.fence.folder(self.base) as base:
+            paths = (f"{folder}/.gitignore" for folder in folders if folder)
+            return any(os.access(p, os.R_OK, dir_fd=base) and not is_plain_utf8(f"{self.base}/{p}") for p in paths)
 
     def _ripgrep(self, arguments: Sequence[str]) -> list[str] | None:
         """None when ripgrep is missing or refuses the job."""

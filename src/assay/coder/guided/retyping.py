@@ -18,6 +18,7 @@ _HINGE = re.compile(
     r"|\b\w+(?=\.\w+\(.*\);?$)(?!.*=)"
 )
 _OPERATOR = re.compile(r"\s*(?:[-+*/%<>=!&|^]+|and|or)")
+_OTHER_BOUNDARY = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 _TOKEN = re.compile(r"\s*(?:\w+|[-+*/%<>=!&|^]+|\S)")
 _NO_LOGIC = re.compile(r"""\s*(#|//|/?\*|["']|import\b|from\b|raise\b|throw\b|\W*(else|try|finally|pass)?\W*$)""")
 
@@ -37,6 +38,14 @@ def next_cut(line: str, retyped: str = "") -> int | None:
 
 def mendings(line: str, retyped: str, *, complete: bool = True) -> Iterator[str]:
     """The line with each small replacement on its own, then the retyped line if it is still the same statement."""
+    return (mended for mended in _replacements(line, retyped, complete) if _left_open(mended) == _left_open(line))
+
+
+def _left_open(line: str) -> list[int]:
+    return [line.count(opening) - line.count(closing) for opening, closing in ("()", "[]", "{}")]
+
+
+def _replacements(line: str, retyped: str, complete: bool) -> Iterator[str]:
     old, new = _TOKEN.findall(line), _TOKEN.findall(retyped)
     matcher = difflib.SequenceMatcher(None, [t.strip() for t in old], [t.strip() for t in new], autojunk=False)
     for kind, start, end, new_start, new_end in matcher.get_opcodes():
@@ -45,6 +54,9 @@ def mendings(line: str, retyped: str, *, complete: bool = True) -> Iterator[str]
             continue
         if kind == "replace" and _OPERATOR.fullmatch(old[start]) and _OPERATOR.fullmatch(new[new_start]):
             yield "".join([*old[:start], new[new_start], *old[start + 1 :]])
+            # A model is better at doubting a comparison than at placing its boundary.
+            if other := _OTHER_BOUNDARY.get(operator := old[start].strip()):
+                yield "".join([*old[:start], old[start].replace(operator, other), *old[start + 1 :]])
         if max(end - start, new_end - new_start) <= MAX_TOKENS_CHANGED and (complete or new_end < len(new)):
             yield "".join([*old[:start], *new[new_start:new_end], *old[end:]])
     if complete and matcher.ratio() >= 0.4 and 2 * len(new) >= len(old):
