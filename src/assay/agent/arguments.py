@@ -9,7 +9,7 @@ from assay.core.turn import Hook
 from assay.core.values import as_list
 from assay.errors import UsageError
 
-MODEL_OPTIONS = ("base_url", "effort", "tool_protocol", "window", "small", "fallbacks", "prices", "retries")
+MODEL_OPTIONS = ("base_url", "effort", "tool_protocol", "window", "fallbacks", "prices", "retries")
 _SEAMS = ("before_request", "around_call", "before_stop", "aclose")
 
 
