@@ -82,6 +82,21 @@ async def test_the_profile_follows_what_ollama_shows(shown, window, expected):
     assert profile == Profile(constrained=True, prefill=True, **expected)
 
 
+@pytest.mark.parametrize(
+    ("template", "continues"),
+    [
+        ("{{ range .Messages }}<s>{{ .Content }}</s>{{ end }}<s>", False),
+        ("{{ range $i, $_ := .Messages }}{{ .Content }}{{ if gt (len (slice $.Messages $i)) 1 }}</s>{{ end }}", True),
+        ("{{ .Prompt }}<s>{{ .Response }}</s>", True),
+    ],
+)
+async def test_a_reply_is_not_started_where_the_template_would_close_it(template, continues):
+    with OllamaServer("Fine.") as server:
+        server.shown["template"] = template
+        await send(server, Request(HELLO, prefill="def f():"))
+    assert (server.requests[0]["messages"][-1]["role"] == "assistant") == continues
+
+
 @pytest.mark.parametrize(("evaluated", "warnings"), [(2050, 1), (8000, 0)])
 async def test_a_large_shortfall_of_evaluated_tokens_draws_a_warning(evaluated, warnings):
     with OllamaServer("Fine.") as server:

@@ -113,7 +113,7 @@ class OllamaModel(ServiceModel):
             vision="vision" in abilities,
             native_tools="tools" in abilities,
             constrained=not hosted,
-            prefill=not hosted,
+            prefill=not hosted and _leaves_last_reply_open(shown.get("template") or ""),
             small=is_small(facts.get("general.parameter_count"), "tools" in abilities),
         )
 
@@ -177,6 +177,11 @@ class OllamaModel(ServiceModel):
         if self.effort == "none" or "effort levels" in self.refused:
             return self.effort != "none"
         return _THINKING_LEVELS.get(self.effort, self.effort)
+
+
+def _leaves_last_reply_open(template: str) -> bool:
+    """A template that never counts its messages closes the last like the rest, and the model would start anew."""
+    return ".Messages" not in template or bool(re.search(r"\blen\b", template))
 
 
 class _OllamaDraft(Draft):
