@@ -45,7 +45,7 @@ def parse_arguments():
     add("--per-kind", type=int, metavar="N", help="only the first N tasks of each kind")
     add("--seconds", type=float, default=180, help="the time limit of a task (180)")
     add("--window", type=int, default=8192, help="the model's window, for peers, which do not look it up (8192)")
-    add("--reply-tokens", type=int, default=600, help="the longest reply, for peers, which set no limit (600)")
+    add("--reply-tokens", type=int, default=2000, help="the longest reply, for peers, which set no limit (2000)")
     add("--label", default="", help="keeps this run apart from others with the same settings")
     add(
         "--out",
