@@ -65,6 +65,7 @@ def test_the_faulty_function_is_found_in_a_project_far_larger_than_the_window(pr
     report, _ = run(project, model, files=METER | filler, check=[CHECK])
     assert (report.verdict, report.changed) == ("verified", ["meter/scale.py"])
     assert (project / "meter/scale.py").read_text() == METER["meter/scale.py"].replace("//", "*")
+    assert len(model.requests) <= 7
     assert "helper_" not in str(model.requests)
     prompt = model.messages[0].text
     assert all(part in prompt for part in ("def test_measure", "0 != 20", "FACTOR = 10"))
@@ -102,7 +103,7 @@ def test_a_retyped_line_lends_only_the_token_that_mends_it_and_the_faulty_one_st
     ],
 )
 def test_a_retyped_line_yields_its_smallest_changes_first_and_no_bare_deletion(line, retyped, expected):
-    assert list(dict.fromkeys(mendings(line, retyped))) == expected
+    assert mendings(line, retyped) == expected
 
 
 def test_cuts_always_move_on_and_never_split_a_word():

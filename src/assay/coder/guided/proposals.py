@@ -70,7 +70,7 @@ class Proposer:
                 limit = min(MAX_RETYPED_TOKENS, 6 + (len(line) - cut) // 2)
                 reply = await self._send(unit, _afresh(unit), opening, ("\n",), limit, temperature)
                 retyped = line[:cut] + _COMMENT.sub("", reply.message.text.removeprefix(opening)).rstrip()
-                for mended in dict.fromkeys(mendings(line, retyped, complete=reply.finish == "complete")):
+                for mended in mendings(line, retyped, complete=reply.finish == "complete"):
                     yield [*unit.lines[:index], mended, *unit.lines[index + 1 :]]
 
     def _correct(self, suspect: Suspect, temperature: float) -> Versions:

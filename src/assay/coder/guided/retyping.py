@@ -36,9 +36,10 @@ def next_cut(line: str, retyped: str = "") -> int | None:
     return next((hinge.end() for hinge in _HINGE.finditer(line) if hinge.end() > agreed), None)
 
 
-def mendings(line: str, retyped: str, *, complete: bool = True) -> Iterator[str]:
+def mendings(line: str, retyped: str, *, complete: bool = True) -> list[str]:
     """The line with each small replacement on its own, then the retyped line if it is still the same statement."""
-    return (mended for mended in _replacements(line, retyped, complete) if _left_open(mended) == _left_open(line))
+    distinct, balance = dict.fromkeys(_replacements(line, retyped, complete)), _left_open(line)
+    return [mended for mended in distinct if _left_open(mended) == balance]
 
 
 def _left_open(line: str) -> list[int]:
