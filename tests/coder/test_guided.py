@@ -61,11 +61,11 @@ def run(project, model, task="Make the tests pass.", files=METER, **options):
 
 def test_the_faulty_function_is_found_in_a_project_far_larger_than_the_window(project):
     filler = {f"other/m{i}.py": f"def helper_{i}(n):\n    return n * {i}\n" * 5 for i in range(400)}
-    model = finisher("return n * FACTOR")
+    model = writer(grow=["\n    return n * FACTOR"])
     report, _ = run(project, model, files=METER | filler, check=[CHECK])
     assert (report.verdict, report.changed) == ("verified", ["meter/scale.py"])
     assert (project / "meter/scale.py").read_text() == METER["meter/scale.py"].replace("//", "*")
-    assert len(model.requests) <= 7
+    assert len(model.requests) <= 2
     assert "helper_" not in str(model.requests)
     prompt = model.messages[0].text
     assert all(part in prompt for part in ("def test_measure", "0 != 20", "FACTOR = 10"))
@@ -76,7 +76,7 @@ def test_the_faulty_function_is_found_in_a_project_far_larger_than_the_window(pr
 def test_a_candidate_is_checked_once_and_one_that_does_not_help_is_rolled_back(project):
     same = ["\n    return n + 1", "\n    return (n + 1)  # again", "\n    return n // FACTOR", "\n    return ("]
     model = writer(grow=same)
-    report, events = run(project, model, check=[CHECK], attempts=12, without=["retyping"])
+    report, events = run(project, model, check=[CHECK], attempts=12, without=["retyping", "patching", "slips"])
     assert (report.verdict, report.changed, report.exit_code) == ("failed", [], 1)
     assert sum(event.type == "check_started" for event in events) == 2
     assert len(model.requests) == 12
@@ -118,7 +118,7 @@ def test_cuts_always_move_on_and_never_split_a_word():
 def test_a_task_about_callers_does_not_blame_the_function_that_they_call(project):
     model = finisher()
     run(project, model, "grow now takes tenths. Update the code that calls it.", check=[CHECK], attempts=1)
-    assert "def measure" in model.requests[0].prefill
+    assert model.requests[0].prefill == "```diff\n-        return grow(n)\n+"
 
 
 def test_faults_in_two_files_are_mended_one_after_the_other(project):
@@ -128,11 +128,108 @@ def test_faults_in_two_files_are_mended_one_after_the_other(project):
     assert (project / "meter/ruler.py").read_text() == METER["meter/ruler.py"]
 
 
+def test_a_missing_step_is_taken_from_a_model_that_finishes_the_function(project):
+    faulty = "def grow(n):\n    total = 0\n    for _ in range(10):\n        step = n\n    return total\n"
+
+    def reply(request):
+        ending = "\n        step = n\n        total += step\n    return -total"
+        return request.prefill + ending * request.prefill.endswith("range(10):")
+
+    model = ScriptedModel(*[reply] * 200, profile=SMALL)
+    run(project, model, files=METER | {"meter/scale.py": faulty}, check=[CHECK], without=["slips"])
+    assert (project / "meter/scale.py").read_text() == faulty.replace("= n\n", "= n\n        total += step\n")
+
+
+def test_a_rewrite_does_not_start_to_sort_its_callers_list(project):
+    files = {"a.py": "def least(xs):\n    return xs[0]\n"}
+    run(project, writer(least=["\n    xs.sort()\n    return xs[0]"]), "Fix `least`.", files)
+    assert (project / "a.py").read_text() == "def least(xs):\n    xs = sorted(xs)\n    return xs[0]\n"
+
+
+def test_a_caller_is_not_rewritten_to_do_without_its_faulty_helper(project):
+    model = writer(measure=["\n    return n * 10"] * 5)
+    report, _ = run(project, model, "Fix `measure`.", check=[CHECK], attempts=4)
+    assert "def measure" in model.requests[0].prefill
+    assert report.changed == []
+
+
 def test_a_function_that_the_task_asks_for_is_added_where_the_task_says(project):
     files = {"a.py": "def one():\n    return 1\n"}
     report, _ = run(project, writer(twice=["\n    return 2 * n"]), "Add twice(n) to a.py.", files)
     assert report.verdict == "unchecked"
     assert (project / "a.py").read_text() == "def one():\n    return 1\n\n\ndef twice(n):\n    return 2 * n\n"
+
+
+BOXES = {
+    "box.py": "class Box:\n    volume = 2\n\n\nclass Lid:\n    pass\n",
+    "stack.py": "def total(boxes):\n    return sum(box.size for box in boxes)\n",
+    "untested.py": "def label(box, font):\n    return f'{box.size} {font.size}'\n",
+    "test_box.py": (
+        "import unittest\n\nfrom box import Box\nfrom stack import total\n\n\nclass T(unittest.TestCase):\n"
+        "    def test_total(self):\n        self.assertEqual(total([Box()]), 2)\n"
+    ),
+}
+RENAMED = "Box.size was renamed to Box.volume. Update the rest."
+
+
+def patcher(old, new):
+    """A model that writes the new side of a diff."""
+
+    def reply(request):
+        return request.prefill + request.prefill.split("\n")[-2].removeprefix("-").replace(old, new)
+
+    return ScriptedModel(*[reply] * 200, profile=SMALL)
+
+
+def test_a_rename_on_one_line_reaches_untested_code_but_no_other_object(project):
+    model = patcher(".size", ".volume")
+    report, _ = run(project, model, RENAMED, BOXES, check=[CHECK])
+    assert (report.verdict, report.changed, len(model.requests)) == ("verified", ["stack.py", "untested.py"], 1)
+    assert "{box.volume} {font.size}" in (project / "untested.py").read_text()
+
+
+def test_a_name_that_is_still_defined_is_not_renamed_where_no_test_looks(project):
+    files = BOXES | {"bag.py": "class Bag:\n    def __init__(self):\n        self.size = 1\n"}
+    report, _ = run(project, patcher(".size", ".volume"), RENAMED, files, check=[CHECK])
+    assert (report.verdict, report.changed) == ("verified", ["stack.py"])
+
+
+def test_a_renamed_function_is_followed_in_imports_and_calls_at_once(project):
+    files = METER | {"meter/scale.py": "def enlarge(n):\n    return n * 10\n"}
+    report, _ = run(project, patcher("grow", "enlarge"), "grow was renamed to enlarge. Fix it.", files, check=[CHECK])
+    assert report.verdict == "verified"
+    assert (project / "meter/ruler.py").read_text() == METER["meter/ruler.py"].replace("grow", "enlarge")
+
+
+SLIPPED = METER | {"meter/scale.py": "def grow(n):\n    return min(n * 10, 5)\n"}
+
+
+def test_a_common_slip_is_mended_after_the_model_has_had_its_try_and_is_not_credited_to_it(project):
+    model = finisher()
+    report, _ = run(project, model, files=SLIPPED, check=[CHECK])
+    assert (project / "meter/scale.py").read_text() == "def grow(n):\n    return max(n * 10, 5)\n"
+    assert (report.verdict, "without the model" in report.text) == ("verified", True)
+    assert "min(n * 10, 5)" in str(model.requests)
+
+
+@pytest.mark.parametrize("case", ["no failing test", "slow check", "asks first", "another test still fails"])
+def test_no_guess_is_kept_unless_quick_tests_go_from_failing_to_passing(project, monkeypatch, case):
+    options = {"no failing test": {"no_check": True}, "asks first": {"mode": "ask"}}.get(case, {})
+    if case == "slow check":
+        monkeypatch.setattr("assay.coder.guided.repair.QUICK_SECONDS", 0)
+    files = dict(SLIPPED)
+    if case == "another test still fails":
+        files["test_meter.py"] += "\n    def test_never(self):\n        self.fail()\n"
+    report, events = run(project, finisher(), "Fix `grow`.", files, attempts=6, **options)
+    assert report.changed == []
+    assert any(event.type == "tool_finished" for event in events) == (case == "another test still fails")
+
+
+def test_a_new_function_keeps_the_promise_of_its_task_and_gets_its_imports(project):
+    model = writer(last=["\n    return xs.pop()", " copy.copy(xs[-1])"])
+    run(project, model, "Add last(xs) to a.py. It must not change the list.", {"a.py": "import os\n"})
+    assert '"""It must not change the list."""' in model.requests[0].prefill
+    assert (project / "a.py").read_text() == "import os\nimport copy\n\n\ndef last(xs):\n    return copy.copy(xs[-1])\n"
 
 
 def test_a_candidate_that_never_ends_does_not_hold_up_the_search(project, monkeypatch):
@@ -163,6 +260,14 @@ def test_a_question_is_answered_from_a_real_tool_result(project, question, tool,
     assert (report.text, report.verdict) == ("An answer.", "unchanged")
     assert tool in [event.call.name for event in events if event.type == "tool_finished"]
     assert shown in model.messages[0].text
+
+
+def test_a_question_sees_a_long_file_in_order_and_each_line_once(project):
+    filler = "".join(f"\n\ndef other_{i}():\n    return {i}\n" for i in range(60))
+    text = f"PARCEL_LIMIT = 7\n{filler}\n\ndef parcel_fits(n):\n    return n <= PARCEL_LIMIT\n"
+    model = ScriptedModel("7", profile=SMALL)
+    run(project, model, "What is the limit for a parcel to fit?", {"a.py": text})
+    assert "```\nPARCEL_LIMIT = 7\ndef parcel_fits(n):\n    return n <= PARCEL_LIMIT\n```" in model.messages[0].text
 
 
 def test_with_nothing_to_go_on_the_model_gets_few_tools_real_paths_and_must_look_first(project):

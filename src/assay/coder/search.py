@@ -13,7 +13,7 @@ from assay.core.threads import in_thread
 
 # A sampled candidate may loop for ever, so it gets this multiple of the starting tree's time, and no less than this.
 CANDIDATE_SLOWDOWN = 10
-MIN_CANDIDATE_SECONDS = 10
+MIN_CANDIDATE_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,9 @@ class Settings:
     window: int | None = _setting(None, "The model's context size in tokens, in place of a look-up")
     prices: dict[str, dict[str, float]] = _setting({}, "By model: `input`, `output` and `cached` per million tokens")
     small: Literal["auto", "on", "off"] = _setting("auto", "Whether to guide the model as a small one")
-    without: tuple[Literal["ranking", "prefill", "retyping", "variety", "progress"], ...] = _setting(
-        (), "Small-model mechanisms to switch off"
-    )
+    without: tuple[
+        Literal["ranking", "prefill", "retyping", "patching", "spreading", "slips", "variety", "progress"], ...
+    ] = _setting((), "Small-model mechanisms to switch off")
 
     check: tuple[str, ...] = _setting((), "Commands that must pass, whatever the model does; replace detection")
     checks: dict[str, tuple[str, ...]] = _setting(

@@ -44,7 +44,9 @@ async def guide(coder: "Coder", turn: Turn, task: str, search: Search, read_only
         done = await questions.answer(turn, task, sources, instructions)
     elif intent == "change":
         await search.begin()
-        repair = Repair(turn, task, instructions, search, files, settings.without)
+        # Nobody wants to approve a dozen guesses.
+        without = [*settings.without, *(["slips"] if coder.policy.mode == "ask" else [])]
+        repair = Repair(turn, task, instructions, search, files, without)
         with search.impatient():
             done = await repair.run(settings.attempts or DEFAULT_ATTEMPTS)
     if done:

@@ -11,6 +11,34 @@ _CHANGE_VERBS = "fix|mend|repair|correct|add|make|change|update|implement|write|
 _REQUESTING = re.compile(rf"(^\s*|[.!?,]\s+|\b(you|please|and)\s+)({_CHANGE_VERBS})\b", re.I)
 _COMPLAINING = re.compile(r"\b(bug|broken|wrong|fail\w*|crash\w*|error|should|must|incorrect\w*)\b", re.I)
 _COMMANDING = re.compile(r"\s*(please\s+)?(run|execute|install|delete|remove|move|copy)\b", re.I)
+_CHANGED = re.compile(
+    r"\b((was|were|is|are|has been|have been) )?"
+    r"(renamed|changed|switched|moved|replaced|split|turned|became|gained|used to|no longer|now)\b",
+    re.I,
+)
+_CATCHING_UP = re.compile(
+    r"\b(updat\w+|finish|complete|adapt|adjust|still|rest of|everywhere|renamed|(changed|switched) from|in line"
+    r"|catch up|caught up|(some|other|remaining) (code|places?|parts?|modules?))\b",
+    re.I,
+)
+_ABOUT_CALLERS = re.compile(r"\b(callers?|call sites?|usages|(that|which|still) (calls?|uses?))\b", re.I)
+_GRAMMAR = re.compile(r"an?|and|after|because|for|from|i|in|is|it|not|of|or|since|that|the|this|to|we|with", re.I)
+SUBJECT_WORDS = 4
+
+
+def changed_names(task: str) -> set[str]:
+    """If a task asks that other code follow a change, the words that may name what changed. Otherwise none."""
+    change = _CHANGED.search(task)
+    if not (_ABOUT_CALLERS.search(task) or (change and _CATCHING_UP.search(task))):
+        return set()
+    if change is None:
+        return set(_content_words(task))
+    clause = re.split(r"[.,;:!?]\s", task[: change.start()])[-1]
+    return set(_content_words(clause)[-SUBJECT_WORDS:] or _content_words(task[change.end() :])[:SUBJECT_WORDS])
+
+
+def _content_words(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w+", text) if not _GRAMMAR.fullmatch(word)]
 
 
 def intent_of(task: str) -> Literal["question", "change", "command", "talk"]:

@@ -1,22 +1,23 @@
 """Which code is most likely at fault, judged from the failing tests and the words of the task."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from assay.checks.results import CheckResult, Failure
+from assay.coder.guided.intent import changed_names
 from assay.coder.guided.missing import missing_functions
 from assay.coder.guided.sources import Sources, is_code, is_test
 from assay.coder.guided.units import Unit
-from assay.coder.guided.words import relevance
+from assay.coder.guided.words import code_names, relevance
 
 MAX_HOPS = 5
 MAX_TESTS = 40
 HOP_DECAY = 0.8
 
-_ABOUT_CALLERS = re.compile(r"\b(callers?|call sites?|usages|(that|which|still) (calls?|uses?))\b", re.I)
+_DELEGATION = re.compile(r"return [\w.]+\([\w.]*\)")
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,12 @@ class Ranking:
         if informed:
             self._add_task_words(scores, task, [test.name for test in self.failing_tests[:5]])
             self._add_failures(scores, any(result.passed for result in results))
+            # Undoing the change would pass the callers' tests too, and is not what was asked.
+            changed = changed_names(task)
+            scores = {unit: score * (0.1 if unit.defines & changed else 1) for unit, score in scores.items()}
         else:
             scores = {unit: score or 0.01 for unit, score in scores.items()}
-        scores |= dict.fromkeys(missing := missing_functions(task, self.failures, self.units, sources), 5.0)
+        scores |= dict.fromkeys(missing := missing_functions(task, self.failures, self.units, sources), 20.0)
         if missing and not self.failing_tests:  # The tests could not even be loaded.
             self.failing_tests = [
                 u for u in self.units if u.name and is_test(u.path) and missing[0].name in u.identifiers
@@ -120,6 +124,13 @@ class Ranking:
         mentioning = (test for test in self.failing_tests if unit.name in test.identifiers)
         return failure, (self.test_of(failure) if failure else None) or next(mentioning, None)
 
+    def is_bypass(self, unit: Unit, lines: Sequence[str]) -> bool:
+        """Doing a helper's work in place of calling it passes the test, and leaves the helper's fault where it is."""
+        before, after = (Counter(re.findall(r"\w+|[-+*/%<>]", text)) for text in (unit.text, "\n".join(lines)))
+        dropped = {used.name for used in self.graph.used_by(unit) if used.name in before} - after.keys()
+        added = (after - before).keys()
+        return bool(dropped and added) and not added & {other.name for other in self.units}
+
     def test_of(self, failure: Failure) -> Unit | None:
         for path, line in (*failure.trace, (failure.path, failure.line)):
             if is_test(path) and (unit := self._unit_at(path, line)) and unit.name:
@@ -132,16 +143,10 @@ class Ranking:
 
     def _add_task_words(self, scores: dict[Unit, float], task: str, test_names: list[str]) -> None:
         documents = [f"{unit.path} {unit.owner} {unit.name} {unit.name} {unit.text}" for unit in scores]
-        # A plain word may be English; one that is quoted, called or compound is a name.
-        names = set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*", task))
-        about_callers = bool(_ABOUT_CALLERS.search(task))
-        words = set(re.findall(r"\w+", task))
+        names, changed = code_names(task), changed_names(task)
         for unit, match in zip(scores, relevance(" ".join([task, *test_names]), documents), strict=True):
             scores[unit] += 0.5 * match + 0.3 * bool(unit.identifiers & names)
-            if about_callers:
-                scores[unit] -= 0.6 * bool(unit.defines & words)
-            else:
-                scores[unit] += 0.6 * bool(unit.defines & names)
+            scores[unit] += 0.6 * bool(unit.identifiers & names & changed if changed else unit.defines & names)
 
     def _add_failures(self, scores: dict[Unit, float], some_passed: bool) -> None:
         starts = self.failing_tests or [unit for unit in self._pointed if is_test(unit.path)]
@@ -150,8 +155,11 @@ class Ranking:
         others = [u for u in self.units if is_test(u.path) and u.name.lower().startswith("test") and u not in starts]
         others.sort(key=lambda test: test.path not in files)
         passing = [self.graph.reach([test]) for test in others[:MAX_TESTS]] if some_passed else []
+        any_reached = any(unit in scores for reach in failing for unit in reach)
         for unit in scores:
             blame = sum(reach.get(unit, 0) for reach in failing) / max(1, len(failing))
+            if any_reached and not blame and unit not in self._pointed:
+                scores[unit] *= 0.5
             # Code that passing tests also go through is less likely to be wrong.
             scores[unit] += 1.5 * blame / (1 + sum(unit in reach for reach in passing)) ** 0.3
         innermost = [failure.trace[-1] if failure.trace else (failure.path, failure.line) for failure in self.failures]
@@ -164,4 +172,6 @@ def _size_prior(unit: Unit) -> float:
     """Functions with more logic hold more faults; imports and headers hold few."""
     if not unit.name:
         return 0.6 if re.search(r"^[^#\n]*=", unit.text, re.M) or not is_code(unit.path) else 0.15
+    if _DELEGATION.fullmatch("".join(unit.lines[unit.head :]).strip(" \t;}")):
+        return 0.7
     return 0.9 + 0.02 * min(10, len(unit.lines) - unit.head)

@@ -1,13 +1,17 @@
 """Change code with a small model: rank the suspects, sample a rewrite, let the checks judge it, and go on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterator
 
 from assay.coder.guided.acting import use_tool
-from assay.coder.guided.briefing import briefing
-from assay.coder.guided.proposals import Proposer, Versions
+from assay.coder.guided.asking import Asking
+from assay.coder.guided.briefing import Briefing
+from assay.coder.guided.imports import with_imports
+from assay.coder.guided.proposals import Proposal, Proposer
 from assay.coder.guided.ranking import Ranking
+from assay.coder.guided.side_effects import sparing_arguments
 from assay.coder.guided.sources import Sources
-from assay.coder.guided.splice import fingerprint, replaced
+from assay.coder.guided.splice import fingerprint, replaced, smallest_edit
+from assay.coder.guided.spreading import spread_rename
 from assay.coder.guided.units import Unit
 from assay.coder.search import Search
 from assay.core.events import Notice
@@ -16,7 +20,9 @@ from assay.core.turn import Turn
 from assay.workspace.files import Files
 
 DEFAULT_ATTEMPTS = 30
-MAX_TASK_CHARS = 3_000
+QUICK_SECONDS = 5
+
+_BY_RULE = " (a common slip, which Assay found without the model)"
 
 
 class Repair:
@@ -29,7 +35,8 @@ class Repair:
         self._search = search
         self._files = files
         self._without = without
-        self._tried: set[tuple[str, str, str | None]] = set()
+        self._tried: set[Hashable] = set()
+        self._examples: list[tuple[str, str]] = []
         self._changed: list[str] = []
 
     async def run(self, attempts: int) -> bool:
@@ -44,7 +51,8 @@ class Repair:
                     turn.stop = "budget" if turn.over_budget else "max_steps"
                     break
                 search.attempts += 1
-                improved = await self._apply(*proposer.propose())
+                turn.steps += 1
+                improved = await self._apply(proposer.propose())
                 if not search.solved and (self._take_steering() or improved):
                     proposer = await self._survey()
         finally:
@@ -61,42 +69,66 @@ class Repair:
         return self._task != before
 
     async def _survey(self) -> Proposer:
-        results = self._search.best.results
+        results, without = self._search.best.results, set(self._without)
         self._sources = await in_thread(Sources, self._files)
-        ranking = await in_thread(Ranking, self._sources, self._task, results, informed="ranking" not in self._without)
-        task = f"{self._instructions}\n\n{self._task[:MAX_TASK_CHARS]}"
-        return Proposer(
-            self._turn, ranking.suspects, lambda unit: briefing(task, unit, ranking, results), self._without
-        )
+        self._ranking = await in_thread(Ranking, self._sources, self._task, results, informed="ranking" not in without)
+        # Only a failing test can tell a right guess from a wrong one, and only a quick one makes guessing cheap.
+        if not any(result.failed for result in results) or sum(result.seconds for result in results) > QUICK_SECONDS:
+            without.add("slips")
+        briefing = Briefing(self._task, self._instructions, self._ranking, results, self._examples)
+        asking = Asking(self._turn, briefing, self._turn.profile.prefill and "prefill" not in without)
+        return Proposer(asking, self._ranking.suspects, self._task, without)
 
-    async def _apply(self, unit: Unit, versions: Versions) -> bool:
+    async def _apply(self, proposal: Proposal) -> bool:
         """Try each version that is new. True once one is kept."""
-        search = self._search
-        source = self._sources.texts.get(unit.path, "")
-        self._tried |= {(search.best.tree, unit.path, mark) for mark in (None, fingerprint(unit.path, source))}
+        unit, any_new = proposal.unit, False
         where = f"{unit.name} in {unit.path}" if unit.name else unit.path
-        any_new = False
-        async for lines in versions:
-            text = replaced(source, unit, lines)
-            if (key := (search.best.tree, unit.path, fingerprint(unit.path, text))) in self._tried:
-                continue
-            self._tried.add(key)
-            any_new = True
-            is_unique = source.count(unit.text) == 1 and not unit.is_new
-            old, new = (unit.text, "\n".join(lines)) if is_unique else (source, text)
-            result = await use_tool(self._turn, "edit_file", path=unit.path, old_string=old, new_string=new)
-            if result.is_error:  # It was refused, and another sample would be too.
-                self._turn.stop = "gave_up"
-                return False
-            before = search.best
-            await search.weigh()
-            if search.best is not before and not search.solved and "progress" in self._without:
-                search.best = before
-                await search.go_to(before)
-            if search.best is not before:
-                self._changed.append(where)
-                return True
-            self._turn.emit(Notice("That did not help, and was rolled back."))
+        self._is_new({unit.path: self._sources.texts.get(unit.path, "")})
+        async for lines in proposal.versions:
+            for texts in filter(self._is_new, self._candidates(unit, lines)):
+                any_new = True
+                if not await self._write(texts):  # It was refused, and another sample would be too.
+                    self._turn.stop = "gave_up"
+                    return False
+                # A guess that mends one test of several is more often luck than progress.
+                if await self._is_kept(may_be_partial=proposal.is_models and "progress" not in self._without):
+                    self._changed += [where + _BY_RULE * (not proposal.is_models), *sorted(texts.keys() - {unit.path})]
+                    if len(lines) == len(unit.lines):
+                        self._examples += [(old, new) for old, new in zip(unit.lines, lines, strict=True) if old != new]
+                    return True
+                self._turn.emit(Notice("That did not help, and was rolled back."))
         if not any_new:
-            self._turn.emit(Notice(f"Attempt {search.attempts} brought nothing new for {where}."))
+            self._turn.emit(Notice(f"Attempt {self._search.attempts} brought nothing new for {where}."))
         return False
+
+    def _candidates(self, unit: Unit, lines: list[str]) -> Iterator[dict[str, str]]:
+        """The new text of each file, for every way in which these lines might be put in."""
+        if self._ranking.is_bypass(unit, lines):
+            return
+        if "spreading" not in self._without and (texts := spread_rename(unit, lines, self._task, self._sources)):
+            yield texts
+        source = self._sources.texts.get(unit.path, "")
+        for version in sparing_arguments(self._task, unit, lines):
+            if text := with_imports(unit.path, source, replaced(source, unit, version), self._ranking.units):
+                yield {unit.path: text}
+
+    def _is_new(self, texts: dict[str, str]) -> bool:
+        key = (self._search.best.tree, *((path, fingerprint(path, text)) for path, text in sorted(texts.items())))
+        is_new = key not in self._tried
+        self._tried.add(key)
+        return is_new
+
+    async def _write(self, texts: dict[str, str]) -> bool:
+        for path, text in texts.items():
+            old, new = smallest_edit(self._sources.texts.get(path, ""), text)
+            if (await use_tool(self._turn, "edit_file", path=path, old_string=old, new_string=new)).is_error:
+                return False
+        return True
+
+    async def _is_kept(self, may_be_partial: bool) -> bool:
+        search, before = self._search, self._search.best
+        await search.weigh()
+        if search.best is not before and not (search.solved or may_be_partial):
+            search.best = before
+            await search.go_to(before)
+        return search.best is not before

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from assay.coder.guided.units import Unit, functions, language_of, parse_python
 
-MAX_PARTS = 4
+MAX_PARTS = 6
 
 
 def code_in(reply: str) -> str:
@@ -22,6 +22,20 @@ def replaced(text: str, unit: Unit, lines: Sequence[str]) -> str:
     if unit.is_new and unit.start:
         lines = [""] * (2 if language_of(unit.path) == "python" and not unit.owner else 1) + list(lines)
     return "\n".join([*old[: unit.start], *lines, *old[unit.end :]])
+
+
+def smallest_edit(before: str, after: str) -> tuple[str, str]:
+    """The whole lines that differ, old and new, with as many around them as it takes to find them in one place."""
+    old, new = before.split("\n"), after.split("\n")
+    same_start = _agreeing(old, new)
+    same_end = _agreeing(old[same_start:][::-1], new[same_start:][::-1])
+    for margin in (0, 1, 3, 10):
+        start, kept = max(0, same_start - margin), max(0, same_end - margin)
+        old_part, new_part = old[start : len(old) - kept], new[start : len(new) - kept]
+        passage = "\n".join(old_part)
+        if passage.strip() and new_part and before.find(passage) == before.rfind(passage):
+            return passage, "\n".join(new_part)
+    return before, after
 
 
 def rewrite_of(unit: Unit, code: str) -> list[str] | None:
@@ -45,6 +59,11 @@ def partial_rewrites(unit: Unit, lines: Sequence[str]) -> Iterator[list[str]]:
         parts.append((start, end, lines[new_start:new_end]))
         if end - start == new_end - new_start > 1:
             parts += [(start + i, start + i + 1, [lines[new_start + i]]) for i in range(end - start)]
+        elif start < end and (extra := (new_end - new_start) - (end - start)) > 0:
+            parts += [
+                (start, start, lines[new_start : new_start + extra]),
+                (end, end, lines[new_end - extra : new_end]),
+            ]
     for start, end, new in parts[:MAX_PARTS] if len(parts) > 1 and not unit.is_new else ():
         yield [*unit.lines[:start], *new, *unit.lines[end:]]
 
@@ -59,6 +78,10 @@ def fingerprint(path: str, text: str) -> str | None:
 
 def indentation(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
+
+
+def _agreeing(one: Sequence[str], other: Sequence[str]) -> int:
+    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def _indented(code: str, unit: Unit) -> str:

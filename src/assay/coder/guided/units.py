@@ -63,6 +63,12 @@ class Unit:
     def end(self) -> int:
         return self.start + (0 if self.is_new else len(self.lines))
 
+    def holds(self, other: "Unit") -> bool:
+        return self.path == other.path and self.start <= other.start and other.end <= self.end
+
+    def with_line(self, index: int, line: str) -> list[str]:
+        return [*self.lines[:index], line, *self.lines[index + 1 :]]
+
     @cached_property
     def text(self) -> str:
         return "\n".join(self.lines)

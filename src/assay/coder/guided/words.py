@@ -21,6 +21,11 @@ def words_of(text: str) -> list[str]:
     return [_ENDING.sub("", word) for part in parts if len(word := part.lower()) > 1 and word not in _COMMON]
 
 
+def code_names(task: str) -> set[str]:
+    """A plain word may be English; one that is quoted, called, compound or after a dot is a name."""
+    return set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*|(?<=\w\.)[^\W\d]\w{2,}", task))
+
+
 def relevance(query: str, documents: Sequence[str]) -> list[float]:
     """BM25 scores, scaled so that the best is 1."""
     counts = [Counter(words_of(document)) for document in documents]
