@@ -4,6 +4,7 @@ import random
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.verdicts import lay_out
@@ -12,6 +13,7 @@ from assay import Coder, Profile
 from assay.coder.guided.intent import intent_of
 from assay.coder.guided.retyping import mendings, next_cut
 from assay.coder.guided.splice import code_in, fingerprint, replaced, rewrite_of
+from assay.coder.guided.spreading import spread_rename
 from assay.coder.guided.units import functions, split
 from assay.testing import ScriptedModel, call
 
@@ -192,6 +194,32 @@ def test_a_name_that_is_still_defined_is_not_renamed_where_no_test_looks(project
     files = BOXES | {"bag.py": "class Bag:\n    def __init__(self):\n        self.size = 1\n"}
     report, _ = run(project, patcher(".size", ".volume"), RENAMED, files, check=[CHECK])
     assert (report.verdict, report.changed) == ("verified", ["stack.py"])
+
+
+@pytest.mark.parametrize(
+    ("task", "wrong", "right", "other"),
+    [
+        ("f gives the min, not the max.", "min(box)", "max(box)", "min(box)"),
+        ("f was renamed, and gives the min, not the max.", "min(box)", "max(box)", "min(box)"),
+        ("Box.name was renamed to volume.", "item.name", "item.volume", "item.name"),
+        ("find was renamed to total.", "find(box)", "total(box)", "run('find .', find=True)  # find"),
+    ],
+)
+def test_nothing_spreads_to_code_that_only_looks_the_same(task, wrong, right, other):
+    text = f"def f(box):\n    return {wrong}\n\n\ndef g(box):\n    return {other}\n"
+    unit = functions("a.py", text)[0]
+    sources = SimpleNamespace(texts=BOXES | {"a.py": text})
+    texts = spread_rename(unit, unit.with_line(1, f"    return {right}"), task, sources)
+    assert texts == ({"a.py": text.replace(wrong, right)} if task.startswith("find") else {})
+
+
+def test_no_part_of_a_secret_in_the_code_reaches_the_model(project, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "9fA3kQ7zLm2Xw8Rt5Yb1/Hq4")
+    model = finisher()
+    files = METER | {"meter/scale.py": f"def grow(n):\n    n = n + 1\n    return len('{secret}') + n\n"}
+    run(project, model, files=files, check=[CHECK], without=["slips"], attempts=12)
+    assert any(request.prefill.endswith("n = n") for request in model.requests)
+    assert secret[:12] not in str(model.requests)
 
 
 def test_a_renamed_function_is_followed_in_imports_and_calls_at_once(project):

@@ -11,10 +11,10 @@ from assay.coder.guided.imports import with_imports
 from assay.coder.guided.intent import changed_names
 from assay.coder.guided.outlines import interface_of, types_for
 from assay.coder.guided.patching import rescalings, sites
-from assay.coder.guided.side_effects import changes_arguments, sorting_copies
+from assay.coder.guided.side_effects import changes_arguments, sorting_copies, sparing_arguments
 from assay.coder.guided.slips import MAX_SLIPS, slips
 from assay.coder.guided.splice import smallest_edit
-from assay.coder.guided.units import Unit, functions, split
+from assay.coder.guided.units import Unit, code_only, functions, split
 
 
 def function(path, text):
@@ -83,6 +83,7 @@ def test_the_smallest_edit_has_one_match_and_gives_the_new_text():
         ('"""Doc."""\n\n', "Counter(x)", '"""Doc."""\n\nfrom collections import Counter\n\n'),
         ("#!/bin/env python\nimport os\n\n", "re.sub(os)", "#!/bin/env python\nimport os\nimport re\n\n"),
         ("import os\n", "Box(x)", "import os\nfrom shop.boxes import Box\n"),
+        ("", "datetime.now()", "from datetime import datetime\n\n\n"),
         ("from a import *\n", "anything(x)", "from a import *\n"),
         ("", "[y for y in x if len(y)]", ""),
     ],
@@ -98,11 +99,14 @@ def test_a_name_that_a_reply_newly_uses_is_imported(top, body, expected):
 def test_a_reply_that_invents_a_name_is_not_worth_a_check_but_an_old_unknown_name_is_no_bar():
     assert with_imports("a.py", "", "def f():\n    return INVENTED\n", ()) is None
     assert with_imports("a.py", "", "def f():\n    return random\n", ()) is None
+    unfit = [*split("wipe.py", "result = wipe()\n"), *split("my-tools/b.py", "def g():\n    pass\n")]
+    assert [with_imports("a.py", "", f"x = {name}\n", unfit) for name in ("result", "g")] == [None, None]
     assert with_imports("a.py", "x = _('a')\n", "x = _('b')\n", ()) == "x = _('b')\n"
 
 
 def test_go_imports_come_and_go_with_their_use():
     plain, using = "package a\n\nfunc F() {}\n", "package a\n\nfunc F() { sort.Ints(nil) }\n"
+    assert with_imports("a.go", plain, f"{plain}// Like sort.Ints.\n", ()).startswith(plain)
     imported = with_imports("a.go", plain, using, ())
     assert imported == using.replace("\n\n", '\n\nimport "sort"\n\n')
     assert with_imports("a.go", imported, imported.replace(" sort.Ints(nil) ", ""), ()) == plain
@@ -146,11 +150,28 @@ def test_a_sort_in_place_can_work_on_a_copy(path, in_place, copying):
         ("`show` broke, because load was switched from lists to sets.", {"load"}),
         ("We renamed load to read.", {"load", "read"}),
         ("load now crashes on an empty file. Fix it.", set()),
+        ("load crashes, and callers get a traceback. Fix load.", set()),
         ("The total is wrong for some orders.", set()),
     ],
 )
 def test_a_change_to_follow_is_told_from_a_bug_report(task, subject):
     assert changed_names(task) == subject
+
+
+def test_a_side_effect_is_allowed_unless_the_task_forbids_it_for_the_data():
+    new, lines = Unit("a.py", "f", 0, ("def f(a)",), 1, is_new=True), ["def f(a):", "    a.append(1)", "    ALL.sort()"]
+    assert sparing_arguments("Add f(a). Do not change the tests.", new, lines) == [lines]
+    assert sparing_arguments("Add f(a). Do not change the list.", new, lines) == []
+    assert sorting_copies(new, lines) == lines
+
+
+def test_blanking_keeps_every_offset_and_all_that_is_code():
+    assert code_only("a.py", "a(f'x {b}', 'c')  # d").replace("\0", "") == "a({b}, )  "
+    rng = random.Random(6)
+    for _ in range(1000):
+        text = "".join(rng.choices(["a", "f", "'", '"', "`", "{", "}", "#", "//", "\\", "\n", "é"], k=20))
+        for path in ("a.py", "a.js"):
+            assert all(new in (old, "\0") for old, new in zip(text, code_only(path, text), strict=True))
 
 
 def test_the_lines_to_patch_name_what_changed_or_use_its_result():

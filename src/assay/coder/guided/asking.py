@@ -76,7 +76,7 @@ class Asking:
         """One line at a time, so that a fix leaves the rest as it was, and with nothing in sight to copy."""
         unit, prompt = suspect.unit, self._briefing.to_write(suspect.unit)
         margin = len(indentation(unit.lines[0]))
-        for index in doubtful_lines(unit, suspect.lines):
+        for index in self._without_secrets(unit, doubtful_lines(unit, suspect.lines)):
             line, retyped = unit.lines[index], ""
             for _ in range(MAX_CUTS_PER_LINE):
                 if self._turn.over_budget or (cut := next_cut(line, retyped)) is None:
@@ -93,7 +93,7 @@ class Asking:
     ) -> Versions:
         unit, task = suspect.unit, self._briefing.task
         together = list(unit.lines)
-        for index in sites(unit, task, suspect.lines):
+        for index in self._without_secrets(unit, sites(unit, task, suspect.lines)):
             if self._turn.over_budget:
                 return
             line, margin = unit.lines[index], indentation(unit.lines[index])
@@ -125,6 +125,10 @@ class Asking:
         if (unit.name or reply.finish == "complete") and (lines := rewrite_of(unit, code)):
             for version in (*partial_rewrites(unit, lines), lines):
                 yield version
+
+    def _without_secrets(self, unit: Unit, indexes: list[int]) -> list[int]:
+        """Redaction would miss a secret that a cut runs through."""
+        return [index for index in indexes if self._turn.conversation.redact(unit.lines[index]) == unit.lines[index]]
 
     async def _send(self, prompt: str, prefill: str, stops: tuple[str, ...], limit: int, rounds: int) -> Reply:
         redact, temperature = self._turn.conversation.redact, TEMPERATURES[min(rounds, len(TEMPERATURES) - 1)]

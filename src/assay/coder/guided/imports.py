@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from assay.coder.guided.sources import is_test
-from assay.coder.guided.units import Unit, language_of, parse_python
+from assay.coder.guided.units import Unit, code_only, language_of, parse_python
 
 _MEMBERS = {
     "collections": "Counter OrderedDict defaultdict deque namedtuple",
     "dataclasses": "asdict dataclass replace",
-    "datetime": "date timedelta timezone",
+    "datetime": "date datetime timedelta timezone",
     "decimal": "Decimal",
     "fractions": "Fraction",
     "functools": "cache lru_cache partial reduce",
@@ -65,11 +65,13 @@ def _unbound(text: str) -> set[str] | None:
 
 
 def _import_of(name: str, path: str, text: str, units: Sequence[Unit]) -> str:
-    homes = {u.path for u in units if name in u.defines and not u.owner and u.path.endswith(".py")}
+    # Importing a script's variable would run the script.
+    definers = [u for u in units if name in u.defines and (u.name or name[0].isupper())]
+    homes = {u.path for u in definers if not u.owner and re.fullmatch(r"([^\W\d]\w*/)*[^\W\d]\w*\.py", u.path)}
     if len(homes := {home for home in homes if home != path and not is_test(home)}) == 1:
         parts = PurePosixPath(homes.pop().removeprefix("src/")).with_suffix("").parts
         return f"from {'.'.join(part for part in parts if part != '__init__')} import {name}"
-    if name in sys.stdlib_module_names and re.search(rf"\b{name}\.\w", text):
+    if name in sys.stdlib_module_names and re.search(rf"\b{name}\.(?!now|strptime|fromiso)\w", text):
         return f"import {name}"
     return next((f"from {module} import {name}" for module, names in _MEMBERS.items() if name in names.split()), "")
 
@@ -93,7 +95,7 @@ def _inserted(text: str, tree: ast.Module, statements: list[str]) -> str:
 def _with_go_imports(before: str, after: str) -> str:
     for package in _GO_PACKAGES:
         use = rf"(?<![\w.]){package}\.[A-Z]"
-        was_used, is_used = re.search(use, before), re.search(use, after)
+        was_used, is_used = (re.search(use, code_only("a.go", text)) for text in (before, after))
         if is_used and not was_used and f'{package}"' not in after:
             after = re.sub(r"^package \w+.*\n", rf'\g<0>\nimport "{package}"\n', after, count=1, flags=re.M)
         elif was_used and not is_used:  # Go refuses an unused import.

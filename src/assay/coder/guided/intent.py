@@ -22,6 +22,7 @@ _CATCHING_UP = re.compile(
     re.I,
 )
 _ABOUT_CALLERS = re.compile(r"\b(callers?|call sites?|usages|(that|which|still) (calls?|uses?))\b", re.I)
+_MENDING_CALLERS = re.compile(rf"\b(update|fix|adapt|change) (\w+ ){{0,3}}{_ABOUT_CALLERS.pattern}", re.I)
 _GRAMMAR = re.compile(r"an?|and|after|because|for|from|i|in|is|it|not|of|or|since|that|the|this|to|we|with", re.I)
 SUBJECT_WORDS = 4
 
@@ -29,10 +30,10 @@ SUBJECT_WORDS = 4
 def changed_names(task: str) -> set[str]:
     """If a task asks that other code follow a change, the words that may name what changed. Otherwise none."""
     change = _CHANGED.search(task)
-    if not (_ABOUT_CALLERS.search(task) or (change and _CATCHING_UP.search(task))):
-        return set()
     if change is None:
-        return set(_content_words(task))
+        return set(_content_words(task)) if _MENDING_CALLERS.search(task) else set()
+    if not (_CATCHING_UP.search(task) or _ABOUT_CALLERS.search(task)):
+        return set()
     clause = re.split(r"[.,;:!?]\s", task[: change.start()])[-1]
     return set(_content_words(clause)[-SUBJECT_WORDS:] or _content_words(task[change.end() :])[:SUBJECT_WORDS])
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from assay.coder.guided.retyping import doubtful_lines
-from assay.coder.guided.units import Unit, language_of
+from assay.coder.guided.units import Unit, code_only, language_of
 
 MAX_SLIPS = 48
 
@@ -14,7 +14,6 @@ startswith:endswith startsWith:endsWith HasPrefix:HasSuffix lower:upper toLowerC
 append:extend shift:pop keys:values
 """
 _OPPOSITES = [pair.split(":") for pair in _PAIRS.split()]
-_TEXT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`)""")
 _OPERAND = r"[\w.]+(?:\[[^][]*\])?"
 
 # Each is (pattern, replacements, the only language that has them), likeliest first.
@@ -63,15 +62,14 @@ def slips(unit: Unit, pointed_at: Collection[int]) -> list[list[str]]:
         for pattern, replacements, only in _RULES
         if only in ("", language)
         for index in indexes
-        for line in _variants(unit.lines[index], pattern, replacements, "#" if language == "python" else "//")
+        for line in _variants(unit.path, unit.lines[index], pattern, replacements)
         if line != unit.lines[index]
     )
     return [unit.with_line(index, line) for index, line in list(found)[:MAX_SLIPS]]
 
 
-def _variants(line: str, pattern: str, replacements: tuple[str, ...], comment: str) -> Iterator[str]:
-    code = _TEXT.sub(lambda text: "\0" * len(text[0]), line).partition(comment)[0]
-    for match in re.finditer(pattern, code):
+def _variants(path: str, line: str, pattern: str, replacements: tuple[str, ...]) -> Iterator[str]:
+    for match in re.finditer(pattern, code_only(path, line)):
         if "\0" not in match[0]:
             for replacement in replacements:
                 yield line[: match.start()] + match.expand(replacement) + line[match.end() :]

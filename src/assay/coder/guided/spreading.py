@@ -4,33 +4,47 @@ import re
 from collections.abc import Sequence
 
 from assay.coder.guided.sources import Sources, is_test
-from assay.coder.guided.units import Unit, language_of
+from assay.coder.guided.units import Unit, code_only, language_of
+from assay.coder.guided.words import words_of
 
 MAX_FILES = 20
 
+_RENAMING = re.compile(r"\b(renamed|now (called|named))\b", re.I)
+
 
 def spread_rename(unit: Unit, lines: Sequence[str], task: str, sources: Sources) -> dict[str, str]:
-    """The new text of each file that uses the old name. Empty unless the task names both, and the old one is gone."""
+    """The new text of each file that uses the old name. Empty unless the task tells of that rename, and it is so."""
     before, after = (re.findall(r"\w+|\S", text) for text in (unit.text, "\n".join(lines)))
     changed = [i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b]
-    if len(before) != len(after) or len({(before[i], after[i]) for i in changed}) != 1:
+    if not _RENAMING.search(task) or len(before) != len(after) or len({(before[i], after[i]) for i in changed}) != 1:
         return {}
     at = changed[0]
     old, new = before[at], after[at]
-    if not {old, new} <= set(re.findall(r"[^\W\d]\w*", task)):
-        return {}
     language = language_of(unit.path)
     code = {p: text for p, text in sources.texts.items() if language_of(p) == language and not is_test(p)}
-    defined = re.compile(rf"\b(?:def|class|function|func|fn|type) {old}\b|^{old} =|^\s*{old}: \w|\.{old} = ", re.M)
-    if any(defined.search(text) for text in code.values()):
+    if not {old, new} <= set(re.findall(r"\w+", task)) or _is_defined(old, code) or not _is_defined(new, code):
         return {}
     if at > 1 and before[at - 1] == ".":
-        # Other objects may have an attribute of that name, so it is only renamed on the same variable.
-        use = re.compile(rf"(?<=\b{re.escape(before[at - 2])}\.){old}\b")
-        users = list(code) if before[at - 2].isidentifier() and before[at - 2] not in ("self", "this") else [unit.path]
+        # Other objects may have that attribute too, so it is only renamed on a variable that the task's words fit.
+        receiver = before[at - 2]
+        if not set(words_of(task)) >= (set(words_of(receiver)) or {""}):
+            return {}
+        use, users = rf"(?<=\b{receiver}\.){old}\b", list(code)
     else:
-        use = re.compile(rf"""(?<![\w."']){old}\b""")
+        use = rf"(?<![\w.]){old}\b(?!=[^=])"
         imports = re.compile(rf"\bimport (?:[\w, ]*|[({{][\w,\s]*)\b{old}\b")
         users = [path for path, text in code.items() if path == unit.path or imports.search(text)]
-    texts = {path: use.sub(new, code[path]) for path in users if path in code and use.search(code[path])}
+    texts = {path: text for path in users if (text := _renamed(path, code[path], use, new)) != code[path]}
     return texts if len(texts) <= MAX_FILES else {}
+
+
+def _is_defined(name: str, code: dict[str, str]) -> bool:
+    keyword = r"\b(?:def|class|function|func|fn|type|const)"
+    definition = re.compile(rf"{keyword} {name}\b|^[ \t]*{name}(?: =|: \w)|\b(?:self|this)\.{name} = ", re.M)
+    return any(name in text and definition.search(text) for text in code.values())
+
+
+def _renamed(path: str, text: str, use: str, new: str) -> str:
+    for found in reversed(list(re.finditer(use, code_only(path, text)))):
+        text = text[: found.start()] + new + text[found.end() :]
+    return text

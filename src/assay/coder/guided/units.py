@@ -42,6 +42,9 @@ _BRACE_HEADS = [
     )
 ]
 _STRINGS_AND_COMMENTS = re.compile(r"""//.*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
+_PYTHON_TEXT = re.compile(
+    r"#.*|(?:\b[fFrRbB]{1,2})?(?:(\"\"\"|''')[\s\S]*?\1|\"(?:\\.|[^\"\\\n])*\"|'(?:\\.|[^'\\\n])*')"
+)
 _COMMENT_LINE = re.compile(r"\s*(//|/?\*)")
 
 
@@ -126,6 +129,17 @@ def definitions_for(user: Unit, loose: Unit) -> list[Unit]:
             found.append(Unit(loose.path, "", start, tuple(statement.rstrip().split("\n"))))
         start += statement.count("\n") + 1
     return found
+
+
+def code_only(path: str, text: str) -> str:
+    """The text with NULs in place of its comments and strings, except for what those interpolate."""
+
+    def blank(found: re.Match[str]) -> str:
+        interpolates = re.match(r"[fF][rR]?['\"]|[rR][fF]|`", found[0])
+        parts = re.split(r"(\{[^{}]*\})", found[0]) if interpolates else [found[0]]
+        return "".join(part if index % 2 else "\0" * len(part) for index, part in enumerate(parts))
+
+    return (_PYTHON_TEXT if language_of(path) == "python" else _STRINGS_AND_COMMENTS).sub(blank, text)
 
 
 def parse_python(text: str) -> ast.Module | None:

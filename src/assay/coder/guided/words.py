@@ -23,7 +23,8 @@ def words_of(text: str) -> list[str]:
 
 def code_names(task: str) -> set[str]:
     """A plain word may be English; one that is quoted, called, compound or after a dot is a name."""
-    return set(re.findall(r"\w+(?=[`(])|\w*(?:_|[a-z][A-Z])\w*|(?<=\w\.)[^\W\d]\w{2,}", task))
+    compound = {word for word in re.findall(r"\w+", task) if re.search(r"_|[a-z][A-Z]", word)}
+    return compound | set(re.findall(r"\b\w++(?=[`(])|(?<=\w\.)[^\W\d]\w{2,}", task))
 
 
 def relevance(query: str, documents: Sequence[str]) -> list[float]:
