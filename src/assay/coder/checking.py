@@ -29,6 +29,8 @@ class Checking(Hook):
 
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
         self._may_have_changed |= call.effect != "read"
+        if call.effect == "execute":  # So that the sandbox starts while the first snapshot is taken.
+            await self.verifier.workspace.shell.launch()
         return await self.verifier.around_call(call, proceed)
 
     async def objection(self, turn: Turn) -> str | None:

@@ -1,5 +1,6 @@
 """Running commands for a project: in its sandbox, unattended, bounded in time and in output."""
 
+import asyncio
 import os
 import sys
 import threading
@@ -24,6 +25,7 @@ __all__ = ["Backend", "Blocked", "Completed", "SandboxUnavailable", "Shell"]
 DEFAULT_LIMIT = 200_000
 # Starting takes the interpreter's lock for a while, so the first model request gets a head start.
 _WARM_AFTER_SECONDS = 0.15
+_LAUNCH_SECONDS = 0.1
 
 _once: ContextVar[tuple[tuple["Shell", str], ...]] = ContextVar("granted_once", default=())
 
@@ -87,7 +89,7 @@ class Shell:
                 return
         _ = self.backend
 
-    def warm(self) -> None:
+    def warm(self, delay: float = _WARM_AFTER_SECONDS) -> None:
         """Start the sandbox in the background. A failure waits for whoever first needs it."""
 
         def start() -> None:
@@ -99,9 +101,23 @@ class Shell:
                 runner.backend(self._grants)
 
         if self.sandbox and not self._warming:
-            self._warming = threading.Timer(_WARM_AFTER_SECONDS, start)
+            self._warming = threading.Timer(delay, start)
             self._warming.daemon = True
             self._warming.start()
+
+    async def launch(self) -> None:
+        """For a caller with work to do before its command: return once the sandbox's process can start by itself.
+
+        Work that began sooner would hold the interpreter's lock, and the launch would wait for it.
+        """
+        if self.sandbox and not self._runners:
+            with suppress(AssayError, OSError):
+                launched = self._runner().pool.launched
+                if self._warming:
+                    self._warming.cancel()
+                self._warming = None
+                self.warm(0)
+                await asyncio.to_thread(launched.wait, _LAUNCH_SECONDS)
 
     def take_warnings(self) -> list[str]:
         """What the user must be told: changes to hooks, config or settings that were seen and not prevented."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from assay.errors import UsageError
@@ -14,7 +14,9 @@ LINUX = ("bubblewrap", "landlock", "landlock-only")
 NAMES = (*LINUX, "seatbelt")
 
 
-def start(layout: Layout, environment: Mapping[str, str], known: Backend | None) -> tuple[Backend, Session]:
+def start(
+    layout: Layout, environment: Mapping[str, str], known: Backend | None, on_launch: Callable[[], None]
+) -> tuple[Backend, Session]:
     """Once a backend is `known`, a conversation never slips to a weaker one."""
     scratch = layout.scratch
     probe = {"canary": str(scratch.canary), "hidden_canary": str(scratch.hidden_canary), "temp": str(scratch.temp)}
@@ -24,7 +26,8 @@ def start(layout: Layout, environment: Mapping[str, str], known: Backend | None)
         for _ in range(2):
             try:
                 launch, gaps = _plan(name, layout)
-                return Backend(name, gaps), Session(replace(launch, orders=launch.orders | probe), environment)
+                launch = replace(launch, orders=launch.orders | probe)
+                return Backend(name, gaps), Session(launch, environment, on_launch)
             except (StartError, OSError) as error:
                 failures[name] = f"{name}: {error}"
     remedy = "Install bubblewrap and allow user namespaces, or pass" if sys.platform == "linux" else "Pass"

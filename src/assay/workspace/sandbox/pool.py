@@ -60,6 +60,8 @@ class Pool:
         self._open: list[Running] = []
         # Git's settings are among them because Landlock alone would make a newly saved copy unreadable.
         self._credential_names = [*private_names(), str(Path.home() / ".gitconfig")] if confined else []
+        # Set once a sandbox's process exists, which is well before it is ready.
+        self.launched = threading.Event()
         self._closed = False
         self._lock = threading.Lock()
         self._starting = threading.Lock()
@@ -132,7 +134,7 @@ class Pool:
         self._scratch.npmrc.write_bytes(b"".join(npm_settings()[0]))
         layout = lay_out(folders, protected.git_folders, protected.controls, grants, self._scratch)
         try:
-            self.backend, session = backends.start(layout, environment, self.backend)
+            self.backend, session = backends.start(layout, environment, self.backend, self.launched.set)
         except SandboxUnavailable as error:
             self._unavailable = None if self.backend else error
             raise

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,9 @@ def python_command(module: str) -> list[str]:
 
 
 class Session:
-    def __init__(self, launch: Launch, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, launch: Launch, environment: Mapping[str, str], on_launch: Callable[[], None] = lambda: None
+    ) -> None:
         """Blocks until the sandbox has passed its probe."""
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
@@ -61,6 +63,7 @@ class Session:
         except OSError as error:
             self._control.close()
             raise StartError(str(error)) from error
+        on_launch()
         assert self._process.stderr
         with self._process.stderr as complaints:
             greeting, listeners = self._greet(launch.orders)

@@ -1,13 +1,18 @@
 """The sandbox's first process: confine itself as told, prove that it is confined, then serve commands."""
 
+from __future__ import annotations
+
 import os
 import select
 import socket
 import sys
-from typing import Any
 
 from assay.workspace.sandbox.inside import supervisor, wire
 from assay.workspace.sandbox.inside.processes import adopt_orphans, end_descendants
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def main() -> None:

@@ -4,16 +4,21 @@ Each command gets a minder, a fork of the supervisor that adopts all that the co
 once all that has ended. Everything ends when Assay's end of the control socket closes, however Assay dies.
 """
 
+from __future__ import annotations
+
 import os
 import select
 import signal
 import socket
 import time
 from contextlib import suppress
-from typing import Any
 
 from assay.workspace.sandbox.inside import wire
 from assay.workspace.sandbox.inside.processes import adopt_orphans, descendants, end_descendants, reap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_NAMED_JOBS = 8
 # Children that end this soon after the command, such as the `tee` in `> >(tee log)`, are not background jobs.

@@ -1,8 +1,13 @@
 """What Assay sends into the sandbox. Replies are plain lines: nothing from inside is ever unmarshalled."""
 
+from __future__ import annotations
+
 import marshal
 import socket
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 READY = b"ready\n"
 
