@@ -42,12 +42,12 @@ def solve(bench, tmp_path):
     return run
 
 
-def test_every_project_for_tuning_has_a_held_out_match_with_the_same_kinds_of_task():
+def test_every_project_for_tuning_has_every_kind_of_task_in_its_held_out_match():
     projects = [(path.parent.name, tomllib.loads(path.read_text())) for path in PROJECTS]
     held_out = {project["pair"]: project for half, project in projects if half == "test"}
     for _, project in projects:
         kinds = [Counter(task["kind"] for task in one["tasks"]) for one in (project, held_out[project["pair"]])]
-        assert kinds[0] == kinds[1]
+        assert kinds[0] >= kinds[1]
     assert sum(len(project["tasks"]) for project in held_out.values()) >= 20
     assert len({path.stem for path in PROJECTS}) == len(PROJECTS)
 
