@@ -1,7 +1,7 @@
 """The tasks, all model-written, and how they are graded.
 
 A file under `tasks/` holds one working project, its hidden tests, and tasks. A task's `defects` break the project, so
-the project as written is the reference fix. Projects with the same `pair` are alike in language, size and kinds of task.
+the project as written is the reference fix. Projects with the same `pair` are alike in language, size and tasks.
 Those in `test` were written apart from the tuning. Once their results have guided a change, they belong in `tune`.
 """
 
