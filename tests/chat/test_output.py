@@ -89,9 +89,9 @@ def test_a_turn_shows_dim_reasoning_its_calls_a_coloured_diff_and_the_verdict(st
     chat.say("Mend it.", "● verified · every check passed · changed a.txt")
     assert re.search(r"^✓ edit_file a.txt · .+ · [\d.]+m?s$", chat.text, re.M)
     assert all(part in chat.raw for part in (b"\x1b[31m-wrong", b"\x1b[32m+right", b"\x1b[2;3mHmm."))
-    assert re.fullmatch(
-        r"compatible:scripted · context \d+% · [\d.k]+ in, \d+ out · [\w-]+", chat.visible.split("\n")[-1]
-    )
+    # The status line is drawn a moment after the prompt.
+    status = re.compile(r"compatible:scripted · context \d+% · [\d.k]+ in, \d+ out · [\w-]+")
+    chat.wait_until(lambda: status.fullmatch(chat.visible.split("\n")[-1]), "the status line")
 
 
 def test_no_color_and_a_narrow_window_are_honoured(start):
