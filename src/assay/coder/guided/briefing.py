@@ -78,9 +78,11 @@ class Briefing:
         return f"Already updated:\n```diff\n{diff}```" if diff and changed_names(self.task) else ""
 
     def _demands(self, unit: Unit) -> str:
-        tests = "\n".join(_fitting((textwrap.dedent(test.text) for test in self._tests_of(unit)), MAX_TEST_CHARS))
-        tests = tests or "".join(clip(textwrap.dedent(t.text), MAX_TEST_CHARS) for t in self._tests_of(unit)[:1])
-        return f"It must pass this test:\n```{language_of(unit.path)}\n{tests}\n```" if tests else ""
+        tests = [textwrap.dedent(test.text) for test in self._tests_of(unit)]
+        if not tests:
+            return ""
+        shown = "\n".join(_fitting(tests, MAX_TEST_CHARS)) or clip(tests[0], MAX_TEST_CHARS)
+        return f"It must pass this test:\n```{language_of(unit.path)}\n{shown}\n```"
 
     def _tests_of(self, unit: Unit) -> list[Unit]:
         return [test for test in self.ranking.failing_tests if unit.name in test.identifiers]

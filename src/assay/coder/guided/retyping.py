@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Collection, Iterator
 
+from assay.coder.guided.splice import agreeing
 from assay.coder.guided.units import Unit
 
 MAX_LINES = 16
@@ -32,7 +33,7 @@ def doubtful_lines(unit: Unit, pointed_at: Collection[int]) -> list[int]:
 
 def next_cut(line: str, retyped: str = "") -> int | None:
     """Where the model takes over: at the first hinge past its last difference. None once the line is used up."""
-    agreed = next((i for i, (a, b) in enumerate(zip(line, retyped + "\n", strict=False)) if a != b), len(line))
+    agreed = agreeing(line, retyped)
     return next((hinge.end() for hinge in _HINGE.finditer(line) if hinge.end() > agreed), None)
 
 

@@ -27,8 +27,8 @@ def replaced(text: str, unit: Unit, lines: Sequence[str]) -> str:
 def smallest_edit(before: str, after: str) -> tuple[str, str]:
     """The whole lines that differ, old and new, with as many around them as it takes to find them in one place."""
     old, new = before.split("\n"), after.split("\n")
-    same_start = _agreeing(old, new)
-    same_end = _agreeing(old[same_start:][::-1], new[same_start:][::-1])
+    same_start = agreeing(old, new)
+    same_end = agreeing(old[same_start:][::-1], new[same_start:][::-1])
     for margin in (0, 1, 3, 10):
         start, kept = max(0, same_start - margin), max(0, same_end - margin)
         old_part, new_part = old[start : len(old) - kept], new[start : len(new) - kept]
@@ -80,7 +80,8 @@ def indentation(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def _agreeing(one: Sequence[str], other: Sequence[str]) -> int:
+def agreeing(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many lines or characters are the same at the start of both."""
     return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
