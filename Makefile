@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-online lint lock docs
 
-# A real local model repairs a scratch copy of examples/shop. The first run downloads the model.
+# Assay repairs a scratch copy of examples/shop with a real local model. The first run downloads the model.
 demo: $(VENV)/.local
 	@scratch="$$(mktemp -d)/shop" && cp -R examples/shop "$$scratch" && echo "Working on a copy in $$scratch" && \
 	PATH="$(CURDIR)/$(BIN):$$PATH" assay -C "$$scratch" run "Make the failing test pass." \
