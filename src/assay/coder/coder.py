@@ -90,7 +90,7 @@ class Coder(Front):
             workspace.fence.allow_reading(skill.folder)
         instruction_files = InstructionFiles(self.root, self.warnings.append, workspace.files.hidden)
         self.instructions = instruction_files.prompt()
-        added = extensions(workspace, settings, self.recorder)
+        added = extensions(workspace, settings, self.recorder, self.policy)
         own_tools: list[Callable[..., Any]] = [*added.tools, *as_list(tools)]
         own_hooks: list[Hook] = [*added.guards, *as_list(hooks)]
         # Where the change of another program's model began.

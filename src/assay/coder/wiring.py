@@ -8,6 +8,7 @@ from typing import Any
 from assay.coder.hooks.recording import Recorder
 from assay.core.tools import Tool
 from assay.core.turn import Hook
+from assay.policy.policy import Policy
 from assay.policy.rules import Rules, without_denied
 from assay.project.settings import Settings, with_variables
 from assay.tools.bash import JobNews
@@ -46,7 +47,7 @@ def model_options(settings: Settings) -> dict[str, Any]:
     }
 
 
-def extensions(workspace: Workspace, settings: Settings, recorder: Recorder) -> Extensions:
+def extensions(workspace: Workspace, settings: Settings, recorder: Recorder, policy: Policy) -> Extensions:
     found = Extensions(tools=web_tools(workspace), hooks=[JobNews(workspace)])
     # A query leaves the machine whatever hosts are allowed, so the tool needs a rule of its own.
     if "web_search" in settings.allow and not Rules(settings.deny).grants.allows("network"):
@@ -56,7 +57,7 @@ def extensions(workspace: Workspace, settings: Settings, recorder: Recorder) -> 
     if settings.hooks:
         from assay.coder.hooks.user import StopHooks, UserHooks
 
-        commands = UserHooks(workspace, settings.hooks)
+        commands = UserHooks(workspace, settings.hooks, policy)
         found.guards.append(commands)
         found.hooks.append(StopHooks(commands, recorder))
     if settings.plugins:

@@ -110,3 +110,16 @@ def test_what_a_stop_hook_rewrote_is_told_at_the_next_request(work, project):
     _, _, coder = work(hooks, call("read_file", path="a.txt"), "Done.", "Again.")
     coder.run("More.")
     assert coder.conversation.messages[-2].text == "The user's hook 'tidy' changed a.txt:\n@@ -1 +1 @@\n-one\n+tidy"
+
+
+@pytest.mark.parametrize("moment", ["before_tool", "after_tool", "stop"])
+def test_in_plan_mode_a_hook_cannot_change_the_project(work, project, moment):
+    hook = {"on": moment, "command": "touch made.txt"}
+    report, results, _ = work({"touch": hook}, call("list_files"), "The plan.", mode="plan")
+    assert (list(project.iterdir()), report.text) == ([], "The plan.")
+    assert ("read-only in plan mode" in results[0]) == (moment == "before_tool") == ("hook" in results[0])
+
+
+def test_in_plan_mode_a_hook_can_still_object(work):
+    hook = {"on": "after_tool", "command": "echo Look elsewhere.; exit 1"}
+    assert work({"advice": hook}, call("list_files"), "The plan.", mode="plan")[1][0].endswith("Look elsewhere.")

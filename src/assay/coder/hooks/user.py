@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -23,8 +23,10 @@ from assay.core.schema.values import build
 from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed, Turn
 from assay.errors import AssayError, UsageError
+from assay.policy.policy import Policy
 from assay.tools.bash import command_variables
-from assay.workspace.sandbox.shell import Shell
+from assay.workspace.sandbox.denials import READ_ONLY_PROJECT
+from assay.workspace.sandbox.shell import Completed, Shell
 from assay.workspace.workspace import Workspace
 
 INPUT_FORMAT = 1
@@ -43,10 +45,14 @@ class _Entry:
 
 
 class UserHooks(Hook):
-    """A command that exits 0 is silent. Any other end, a time-out too, is an objection that the model hears."""
+    """A command that exits 0 is silent. Any other end, a time-out too, is an objection that the model hears.
 
-    def __init__(self, workspace: Workspace, hooks: Mapping[str, Any]) -> None:
+    In plan mode a hook that runs in the sandbox sees the project read-only, like the model's own commands.
+    """
+
+    def __init__(self, workspace: Workspace, hooks: Mapping[str, Any], policy: Policy) -> None:
         self._workspace = workspace
+        self._policy = policy
         self._entries = {name: _parse(name, table) for name, table in hooks.items()}
         self._rewrites = Rewrites(workspace.files)
 
@@ -91,6 +97,20 @@ class UserHooks(Hook):
     async def run(self, name: str, facts: JsonObject) -> str | None:
         entry = self._entries[name]
         shell = self._workspace.shell if entry.sandbox else self._unsandboxed
+        is_read_only = shell.sandbox and self._policy.is_planning
+        with self._rewrites.by(name), shell.read_only() if is_read_only else nullcontext():
+            done = await self._execute(entry, shell, facts)
+        if done.exit_code == 0 and not done.timed_out:
+            return None
+        end = f"ran over {entry.timeout:g} s" if done.timed_out else f"exited with {done.exit_code}"
+        if done.blocked is READ_ONLY_PROJECT:
+            # A formatter that could not write has nothing to object to. A guard that failed still refuses the call.
+            if entry.on != "before_tool":
+                return None
+            end += ", because the project is read-only in plan mode"
+        return f"The user's hook '{name}' {end}:\n{clip(done.output.strip(), MAX_OUTPUT) or '(no output)'}"
+
+    async def _execute(self, entry: _Entry, shell: Shell, facts: JsonObject) -> Completed:
         # The model's words travel as data, on stdin and in variables, and never as part of the command.
         variables = {"ASSAY_TOOL": facts.get("tool", ""), "ASSAY_FILE": self._file(facts.get("arguments", {}))}
         if entry.sandbox:  # Outside it, a program that the model put in the project's environment must not be found.
@@ -99,12 +119,7 @@ class UserHooks(Hook):
             json.dump({"format": INPUT_FORMAT, "on": entry.on, **facts}, stdin)
             stdin.flush()
             command = ["bash", "-c", 'exec bash -c "$1" <"$2"', "hook", entry.command, stdin.name]
-            with self._rewrites.by(name):
-                done = await shell.run(command, timeout=entry.timeout, env=variables)
-        if done.exit_code == 0 and not done.timed_out:
-            return None
-        end = f"ran over {entry.timeout:g} s" if done.timed_out else f"exited with {done.exit_code}"
-        return f"The user's hook '{name}' {end}:\n{clip(done.output.strip(), MAX_OUTPUT) or '(no output)'}"
+            return await shell.run(command, timeout=entry.timeout, env=variables)
 
     def _file(self, arguments: JsonObject) -> str:
         """The call's file, if it is one that tools may reach. Being absolute, it cannot be taken for a flag."""

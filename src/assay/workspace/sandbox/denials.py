@@ -41,7 +41,7 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)[\]'\")]*(?:[:/]|,? (?:
 _QUOTED = re.compile(r"""['"`‘]([^'"`‘’]+)['"`’]""")
 _BARE = re.compile(r"""(?:^|(?<=[\s=(])|(?<=unix://))[^\s'"`‘’:,()]*[/.][^\s'"`‘’:,()]*""")
 _BEFORE_REASON = re.compile(r"(?:^|: )([^:'\"‘]*[/.][^:]*): [^:]*$")
-_READ_ONLY_PROJECT = Blocked(
+READ_ONLY_PROJECT = Blocked(
     "", "The project is read-only for now. Run this on a copy in $TMPDIR, or say what should change."
 )
 
@@ -71,7 +71,7 @@ def explain(attempt: Attempt, output: str, failed: bool) -> Blocked | None:
     # Only now: Node repeats the error's code, without the path, on a later line.
     if failed and any("busy" not in words.lower() for words in _READ_ONLY.findall(text)):
         if attempt.layout.grants.read_only:
-            return _READ_ONLY_PROJECT
+            return READ_ONLY_PROJECT
         return Blocked("", "The sandbox blocked a write outside the project. The user can allow it with --add-dir DIR.")
     return _silent_git(attempt, text) or _network(attempt, text) or (_variable(attempt, text) if failed else None)
 
@@ -105,7 +105,7 @@ def _file(attempt: Attempt, line: str) -> Blocked | None:
 def _write(attempt: Attempt, path: Path) -> Blocked:
     layout = attempt.layout
     if layout.grants.read_only:
-        return _READ_ONLY_PROJECT
+        return READ_ONLY_PROJECT
     in_git = [folder for folder in attempt.git_folders if path.is_relative_to(folder)]
     if (
         in_git
@@ -135,7 +135,7 @@ def _silent_git(attempt: Attempt, text: str) -> Blocked | None:
         return None
     if attempt.git_closed:
         if attempt.layout.grants.read_only:
-            return _READ_ONLY_PROJECT
+            return READ_ONLY_PROJECT
         return _asking("git", "keeps .git read-only, so git stash did nothing")
     if (folder := attempt.git_elsewhere) and attempt.layout.access_to(folder) == "read":
         return _write(attempt, folder / "index")
