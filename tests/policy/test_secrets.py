@@ -178,6 +178,16 @@ async def test_a_refusal_that_quotes_a_file_is_redacted_too(project, guarded):
         (".env", "# password: {}", "sesame"),
         (".env", "# ask Kim before using {}", "Zq81xM4pLw02Rt7vB9ka"),
         (".env", "PORT=80 # was TOKEN={}", "sesame"),
+        (".env", "# the password is {}", "swordfish"),
+        (".env", "# Note: the old password for staging was {}, see the wiki", "correct horse"),
+        (".env", "# admin password {}", "swordfish"),
+        (".env", "# login: admin / {}", "swordfish"),
+        (".env", "# try {} on the staging box", "hunter2"),
+        (".env", "# or {}", "p@ssword"),
+        (".env", "PORT=80 # its PIN is {}", "4711"),
+        (".env", "DB_PASSWORD={}", "/open/sesame"),
+        (".env", "API_TOKEN={}", "./a.b/c"),
+        (".env", "SEED={}", "/xK9fP2/qL8mZ4w"),
         (".env", "DB_PASSWORD={}", "correct horse battery"),
         (".env", 'DB_PASSWORD="a\\"{}"', "b#c"),
         (".env", 'DB_PASSWORD="{}', "never closed"),
@@ -207,6 +217,9 @@ def test_in_a_secret_file_a_value_is_hidden_whatever_it_is_called(project, guard
 
 def test_what_is_plainly_harmless_stays_readable(project, guarded):
     text = """# Settings: see https://example.invalid/docs
+# Secret key for signing sessions, made with sha256 (OAuth2 needs it too)
+SSH_KEY=~/.ssh/id_deploy
+DATA=/srv/MyApp/v2
 DEBUG=true
 PORT=8080
 NODE_ENV=production

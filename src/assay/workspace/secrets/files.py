@@ -13,6 +13,7 @@ from assay.text import read_text
 from assay.workspace.secrets.values import (
     Replacement,
     hide,
+    in_prose,
     is_harmless,
     is_secret,
     placeholder,
@@ -109,13 +110,15 @@ def _in_assignments(text: str) -> Iterator[Replacement]:
 
 def _in_loose_line(line: str) -> Iterator[Replacement]:
     """A comment, or a line that the parser rejects. Either may still hold a secret, such as last year's key."""
+    named: list[Replacement] = []
     if pair := re.search(r"(?<![\w.-])([\w.-]{1,200})[ \t]*(=|:(?!//))[ \t]*(\S.*)", line):
         name, sign, value = pair[1], pair[2], pair[3].strip()
         if quoted := re.fullmatch(r"""(["'])(.*)\1(\s+#.*)?""", value):
             value = quoted[2]
         # In a comment, a colon is mostly prose.
         if sign == "=" or not line.lstrip().startswith("#") or is_secret(name, value):
-            yield from hide(name, value, line)
+            named = list(hide(name, value, line))
+    yield from named or in_prose(line.strip())
     yield from url_credentials("password", line)
     yield from ((token, placeholder("SECRET")) for token in random_tokens(line))
 

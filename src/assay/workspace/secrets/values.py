@@ -1,5 +1,6 @@
 """Which named values are secrets, which are plainly harmless, and what stands in for a secret."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
@@ -47,8 +48,17 @@ _PLAIN_VALUE = (
     r"|dev(elopment)?|prod(uction)?|test(ing)?|staging|local|trace|debug|info|warn(ing)?|error|(en|dis)abled"
 )
 _PATH = r"(\.{0,2}|~|\$\w+|\$\{\w+\})(/[\w.@-]+)+/?"
+_KEY_FILE = r"(?i)\.(json|pem|key|p8|p12|pfx|jks|crt|pub|gpg|asc|ya?ml|toml|txt|env)$|/\.ssh/|/secrets/"
+# A step of a path such as aB3xK9, which no person would name a folder.
+_GENERATED_STEP = r"/(?=[^/]*[a-z][A-Z0-9])(?=[^/]*[A-Z])(?=[^/]*\d[A-Za-z])[A-Za-z0-9]{5,}(/|$)"
 _WORD = r"[a-z_-]{,11}"
 _PIECE = r"[A-Za-z]{1,14}|[a-z0-9]{0,4}"
+# "the password for staging is X", "login: admin / X", or "admin password X" with nothing after it.
+_PASSWORD_WORD = r"pass(w(or)?d|phrase|code)?|pwd?|pin"
+_GIVEN_IN_PROSE = (
+    rf"(?i)\b(({_PASSWORD_WORD}|secret|token|key|login|cred(ential)?)s?\b[^:=]{{0,60}}?(\s(is|was|are)\b:?|[:=](?!//)|->)"
+    rf"|({_PASSWORD_WORD})(?=\s+\S+$))\s*(?P<value>\S.*)"
+)
 
 # The keys of model services that were given by other means than their usual variables.
 _declared_keys: set[str] = set()
@@ -80,14 +90,17 @@ def is_harmless(name: str, value: str) -> bool:
     if re.search(_PUBLIC_NAME, name) and not re.search(r"(?i)secret|passw|private", name):
         return not re.search(r"[@=;]", value.rstrip("="))
     # Folders such as python311 mix letters and digits, and hiding the project's own path would hide every other.
-    if not is_secret(name, value) and re.fullmatch(_PATH, value) and not re.search(r"[A-Za-z0-9]{16}", value):
-        return True
+    if not is_secret(name, value) and re.fullmatch(_PATH, value):
+        if re.search(_GENERATED_STEP, value) and not _exists(value):
+            return False
+        if not re.search(r"[A-Za-z0-9]{16}", value):
+            return True
     if _looks_random(value) or re.search(r"(?i)webhook", name):
         return False
     is_ordinary = re.search(_ORDINARY_NAME, name) and not re.search(_OWNED_SECRET, name)
     if is_secret(name, value) and not is_ordinary:
-        # GOOGLE_APPLICATION_CREDENTIALS says where a secret is.
-        return re.fullmatch(_PATH, value) is not None and value.count("/") + value.count(".") > 1
+        # GOOGLE_APPLICATION_CREDENTIALS says where a secret is. But a password, too, may have slashes in it.
+        return bool(re.fullmatch(_PATH, value) and (re.search(_KEY_FILE, value) or _exists(value)))
     if "://" in value:
         return _is_plain_url(value)
     if is_ordinary:
@@ -148,6 +161,19 @@ def url_credentials(name: str, text: str) -> Iterator[Replacement]:
             yield from ((part, placeholder(name)) for part in {password, unquote(password)} if _is_distinctive(part))
 
 
+def in_prose(text: str) -> Iterator[Replacement]:
+    """Hides what a comment gives as a password, and each word that looks like one. Other comments stay readable."""
+    stand_in, shown, tail = placeholder("SECRET"), text, ""
+    if (given := re.search(_GIVEN_IN_PROSE, text[:MAX_SECRET_CHARS])) and not is_harmless("secret", given["value"]):
+        shown, tail = text[: given.start("value")], stand_in
+        word = given["value"].split()[0].strip("\"'`.,;()")
+        if _is_distinctive(word) and not _is_wordy(word):
+            yield word, stand_in
+    shown = re.sub(r"\S+", lambda word: stand_in if _looks_like_password(word[0]) else word[0], shown) + tail
+    if shown != text:
+        yield text, shown
+
+
 def private_key_lines(text: str) -> Iterator[str]:
     """Line by line, since a result may number the lines or show only some."""
     for block in text.replace("\\n", "\n").split("-----BEGIN ")[1:]:
@@ -166,6 +192,11 @@ def placeholder(name: str) -> str:
     return "[redacted:{}]".format(re.sub(r"\W", "_", name.rpartition(":")[2], flags=re.ASCII)[:64] or "SECRET")
 
 
+def _exists(path: str) -> bool:
+    full = os.path.expanduser(os.path.expandvars(path))
+    return os.path.isabs(full) and os.path.lexists(full)
+
+
 def _is_plain_url(value: str) -> bool:
     address, _, query = value.partition("?")
     if not re.fullmatch(r"[\w+-]+://[\w.:,/~*${}\[\]-]*", without_url_credentials(address)) or "@" in address:
@@ -180,6 +211,15 @@ def _looks_random(text: str) -> bool:
         if has_both or len(run) >= 24 or len(re.findall(r"[a-z][A-Z]", run)) >= 4:
             return True
     return False
+
+
+def _looks_like_password(word: str) -> bool:
+    """Letters with digits, as in hunter2, in what is no address, path or version."""
+    if re.search(r"://|^\W*(v\d|(oauth|sha|base|python|utf-?|[hr]s)\d+\W*$)", word.lower()) or re.fullmatch(
+        _PATH, word
+    ):
+        return False
+    return any(not run.isalpha() and not run.isdigit() for run in re.findall(r"[A-Za-z0-9!@$%*]{6,}", word.rstrip("!")))
 
 
 def _is_wordy(text: str) -> bool:
