@@ -8,10 +8,11 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
-from assay.bridges.stdio import claim_stdout, require
+from assay.bridges.stdio import CHUNK_BYTES, claim_stdout, messages, require
 from assay.coder.coder import Coder
 from assay.core.events import Event, Notice
 from assay.core.messages import Attachment, JsonObject, ToolCall, ToolResult, new_call_id
@@ -52,7 +53,7 @@ class ToolServer:
             on_call_tool=self._call_tool,
         )
         try:
-            async with stdio_server(cast(Any, _stdin_lines()), anyio.wrap_file(wire)) as (incoming, outgoing):
+            async with stdio_server(cast(Any, _stdin_lines(wire)), anyio.wrap_file(wire)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
             await self._coder.aclose()
@@ -102,10 +103,10 @@ def main(args: Namespace, settings: Settings) -> int:
     return 0
 
 
-async def _stdin_lines() -> AsyncIterator[str]:
+async def _stdin_lines(wire: TextIO) -> AsyncIterator[str]:
     """The SDK's own reader cannot be cancelled, so Ctrl-C would wait for the next line."""
-    stream = open(os.dup(sys.stdin.fileno()), "rb")  # noqa: SIM115  Closing it would wait for that line too.
-    while line := await in_thread(stream.readline):
+    read = partial(in_thread, os.read, os.dup(sys.stdin.fileno()), CHUNK_BYTES)
+    async for line in messages(read, partial(print, end="", file=wire, flush=True)):
         yield line.decode(errors="replace")
 
 

@@ -134,6 +134,12 @@ def test_through_pipes_each_line_is_a_message_and_no_line_approves_anything(serv
     assert not (project / "a").exists()
 
 
+def test_through_pipes_no_part_of_an_overlong_line_is_sent_or_run(serve, project):
+    done = piped(project, serve("First."), "Hello.\n" + "x" * 1_000_000 + "!touch made\n")
+    assert (done.returncode, "First." in done.stdout, "over 1 MB" in done.stderr) == (2, True, True)
+    assert not (project / "made").exists()
+
+
 def test_through_pipes_the_exit_status_tells_of_a_failure(serve, project):
     assert piped(project, serve(failure(400, "no")), "Hello.\n").returncode == 3
     assert piped(project, serve("Done.", forever=True), "Hello.\n", "--check", "false").returncode == 1

@@ -7,6 +7,7 @@ import math
 import os
 import signal
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TextIO, TypeVar
 
 import anyio
@@ -30,6 +31,7 @@ T = TypeVar("T")
 MAX_TOOLS = 2_000
 MAX_RESOURCES = 1_000
 MAX_PAGES = 200
+MAX_MESSAGE_BYTES = 50_000_000
 # How long the start waits for a server's prompts, and for its resources.
 EXTRAS_SECONDS = 5
 
@@ -45,14 +47,27 @@ for _name in ("mcp", "client"):
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    """Knows the server's process, which the SDK keeps to itself."""
+    """Knows the server's process, which the SDK keeps to itself, and whose lines it would read to any length."""
 
     server: asyncio.SubprocessTransport | None = None
+    is_flooded = False
+    _line_bytes = 0
 
     async def subprocess_exec(self, *arguments: Any, **options: Any) -> Any:
-        started = await super().subprocess_exec(*arguments, **options)
-        self.server = started[0]
-        return started
+        server, protocol = await super().subprocess_exec(*arguments, **options)
+        protocol.pipe_data_received = partial(self._receive, protocol.pipe_data_received)
+        self.server = server
+        return server, protocol
+
+    def _receive(self, deliver: Callable[[int, bytes], None], descriptor: int, data: bytes) -> None:
+        _, newline, unfinished = data.rpartition(b"\n")
+        self._line_bytes = len(unfinished) if newline else self._line_bytes + len(unfinished)
+        if self._line_bytes > MAX_MESSAGE_BYTES and self.server:
+            self.is_flooded = True
+            self.terminate_server()
+            self.server.close()
+        elif not self.is_flooded:
+            deliver(descriptor, data)
 
     def terminate_server(self) -> None:
         if self.server and self.server.get_returncode() is None:
@@ -73,13 +88,18 @@ class Session:
 
     def run(self, stderr: TextIO) -> str:
         """Serve calls until stopped. Returns what went wrong, if anything did."""
+        problem = ""
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 runner.run(self._until_stopped(stderr))
         except Exception as error:
             cause = _innermost(error)
-            return advice(self._config, cause) if isinstance(cause, OAuthError) else self._refusal or _explained(cause)
-        return ""
+            problem = (
+                advice(self._config, cause) if isinstance(cause, OAuthError) else self._refusal or _explained(cause)
+            )
+        if self._loop.is_flooded:
+            return f"it sent a message of over {MAX_MESSAGE_BYTES // 10**6} MB, so it was stopped. Ask it for less"
+        return problem
 
     def stop_from_any_thread(self) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has ended already.

@@ -15,6 +15,7 @@ from acp.connection import StreamDirection, StreamEvent
 from assay.bridges.acp.incoming import mcp_servers_of, prompt_of
 from assay.bridges.acp.session import EditorSession
 from assay.bridges.acp.sign_in import auth_methods, require_model
+from assay.bridges.stdio import CHUNK_BYTES, messages
 from assay.coder.wiring import model_options
 from assay.core.messages import JsonObject
 from assay.errors import AssayError, UsageError
@@ -26,7 +27,6 @@ from assay.version import VERSION
 
 MAX_SESSIONS = 100
 MAX_LISTED = 200
-MAX_MESSAGE_BYTES = 50_000_000
 
 _AUTH_REQUIRED, _INVALID_PARAMS, _INTERNAL_ERROR = -32000, -32602, -32603
 
@@ -39,13 +39,16 @@ class EditorAgent:
     async def serve(self, wire: TextIO) -> None:
         with contextlib.redirect_stdout(wire):
             try:
-                reader, writer = await acp.stdio_streams(limit=MAX_MESSAGE_BYTES)
+                stdin, writer = await acp.stdio_streams(limit=CHUNK_BYTES)
             except (ValueError, OSError):
                 raise UsageError("assay acp talks to an editor through pipes. Add it to one as an agent.") from None
+        reader = asyncio.StreamReader()
+        reading = asyncio.create_task(_pass_on_messages(stdin, reader, writer))
         try:
             # The SDK answers "method not found" for the methods that are left out.
             await acp.run_agent(cast(acp.Agent, self), writer, reader, observers=[self._greet_new_session])
         finally:
+            reading.cancel()
             await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
     def on_connect(self, editor: acp.Client) -> None:
@@ -148,6 +151,16 @@ class EditorAgent:
             session_id = (event.message.get("result") or {}).get("sessionId")
             if session_id in self._sessions:
                 self._sessions[session_id].announce_commands()
+
+
+async def _pass_on_messages(
+    stdin: asyncio.StreamReader, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    try:
+        async for line in messages(lambda: stdin.read(CHUNK_BYTES), lambda refusal: writer.write(refusal.encode())):
+            reader.feed_data(line)
+    finally:
+        reader.feed_eof()
 
 
 def _root(cwd: str) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 from assay.cli.chat.terminal import Input, Terminal
 from assay.core.threads import in_thread
+from assay.errors import UsageError
 
 MAX_LINE_BYTES = 1_000_000
 
@@ -23,9 +24,12 @@ class PlainTerminal(Terminal):
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         reading = asyncio.create_task(self._read())
         try:
-            return await work()
+            status = await work()
         finally:
             reading.cancel()
+        if reading.done():
+            reading.result()  # Raises if the input was refused.
+        return status
 
     def write(self, lines: str) -> None:
         if self._reader_left:
@@ -44,7 +48,13 @@ class PlainTerminal(Terminal):
         try:
             # Unbuffered, because a thread that waits on sys.stdin holds a lock that Python needs in order to exit.
             with open(0, "rb", buffering=0, closefd=False) as stdin:
-                while line := await in_thread(stdin.readline, MAX_LINE_BYTES):
+                while line := await in_thread(stdin.readline, MAX_LINE_BYTES + 1):
+                    # Its rest must not be taken for another line, which might start with a ! and be run.
+                    if len(line) > MAX_LINE_BYTES:
+                        self.inputs.put_nowait(Input("finish"))
+                        raise UsageError(
+                            f"A line of input is over {MAX_LINE_BYTES // 10**6} MB. Save it in a file and name that."
+                        )
                     text = line.decode("utf-8-sig", "replace").rstrip("\r\n")
                     self.inputs.put_nowait(Input("send" if self.attended else "queue", text))
         except OSError:
