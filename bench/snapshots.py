@@ -75,7 +75,7 @@ async def measure_tree(name, root):
         git(root, "add", "-A")
     git(root, "commit", "-qm", "Start")
     workspace = Workspace(root)
-    recorder = Recorder(workspace, Journal(workspace.snapshots))
+    recorder = Recorder(workspace)
     recorder.begin_turn("Benchmark")
     for number in range(COMMANDS + 1):
         with later() if number else first():

@@ -46,8 +46,9 @@ def basic_credentials(address: SplitResult) -> str:
 
 def proxy_for(address: SplitResult) -> SplitResult | None:
     """The proxy that the usual variables, or the settings of macOS, name for this address. Others are not examined."""
-    may_have_one = sys.platform == "darwin" or any(name.lower().endswith("_proxy") for name in os.environ)
-    if is_loopback(address) or not may_have_one:
+    if is_loopback(address):
+        return None
+    if sys.platform != "darwin" and not any(name.lower().endswith("_proxy") for name in os.environ):
         return None
     from urllib.request import getproxies, proxy_bypass
 

@@ -16,7 +16,6 @@ from assay.tools.bash import shell_tools
 from assay.tools.editing import editing_tools
 from assay.tools.reading import reading_tools
 from assay.tools.searching import searching_tools
-from assay.workspace.snapshots.journal import Journal
 from assay.workspace.snapshots.snapshots import Snapshots
 from assay.workspace.workspace import Workspace
 
@@ -26,9 +25,9 @@ class Guarded:
 
     def __init__(self, root, *, answers=None, sandbox=False, limits=None, extra_dirs=(), **policy):
         self.workspace = Workspace(root, sandbox=sandbox, extra_dirs=extra_dirs)
-        self.snapshots = Snapshots(root, limits)
-        self.journal = Journal(self.snapshots)
-        self.recorder = Recorder(self.workspace, self.journal)
+        self.snapshots = self.workspace.snapshots = Snapshots(root, limits)
+        self.journal = self.workspace.journal
+        self.recorder = Recorder(self.workspace)
         self.redactor = Redactor(self.workspace)
         self.asked, self.events, self.answers = [], [], answers
         self.policy = Policy(self.workspace, **({} if answers is None else {"approve": self._answer}), **policy)

@@ -77,7 +77,8 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See '{self.prog} --help'.")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(argv: list[str] | None = None) -> argparse.ArgumentParser:
+    """Copying the shared flags is most of the work, so with `argv` only a command that it names gets them."""
     shared = _shared_flags()
     parser = _Parser(
         prog="assay",
@@ -90,7 +91,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="assay")
 
     def command(name: str, about: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=about, description=about, parents=[shared], allow_abbrev=False)
+        parents = [shared] if argv is None or name in argv else []
+        return commands.add_parser(name, help=about, description=about, parents=parents, allow_abbrev=False)
 
     run = command("run", "do one task without a terminal")
     run.add_argument("task", metavar="TASK", help="- reads it from stdin")
@@ -123,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     sessions.add_argument("--all", action="store_true", help="every project's, not only this one's")
     sessions.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default 20)")
     command("resume", "go on with a saved conversation in chat").add_argument("id", nargs="?", default="", metavar="ID")
-    command("doctor", "show what is in force, and how to mend what is not")
+    command("doctor", "show what is in force, and how to fix what is not")
     command("trust", "trust this project's settings").add_argument(
         "--revoke", action="store_true", help="stop trusting"
     )
@@ -145,7 +147,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def parse(argv: list[str]) -> argparse.Namespace:
     """The arguments, with `flags` holding those that are settings. Options may stand on either side of the command."""
-    args, left_over = build_parser().parse_known_args(argv)
+    args, left_over = build_parser(argv).parse_known_args(argv)
     # argparse gives a list of words only those that come before the next option.
     if args.command == "sessions" and not any(word.startswith("-") for word in left_over):
         args.words = [*args.words, *left_over]

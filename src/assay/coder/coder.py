@@ -17,7 +17,6 @@ from assay.coder.facts import pin
 from assay.coder.hooks.checking import Checking
 from assay.coder.hooks.recording import Recorder
 from assay.coder.prompt import system_prompt
-from assay.coder.receipt import judgement_receipt
 from assay.coder.report import Report
 from assay.coder.surroundings import Surroundings
 from assay.coder.timeline import Rewound, Timeline
@@ -45,11 +44,11 @@ from assay.project.skills import find_skills, skills_prompt
 from assay.toolchains.check import Check
 from assay.tools.checking import checking_tools
 from assay.tools.patching import patch_tool, writes_patches
-from assay.workspace.snapshots.journal import Journal
 from assay.workspace.workspace import existing_folder
 
 if TYPE_CHECKING:
     from assay.checks.change import Base
+    from assay.workspace.snapshots.journal import Journal
 
 
 class Coder(Front):
@@ -79,8 +78,7 @@ class Coder(Front):
         self.policy = Policy(workspace, mode=settings.mode, allow=settings.allow, deny=settings.deny, approve=approve)
         self.redactor = Redactor(workspace)
         self._exposure = Exposure(workspace)
-        self.journal = Journal(workspace.snapshots)
-        self.recorder = Recorder(workspace, self.journal)
+        self.recorder = Recorder(workspace)
 
         self.warnings: list[str] = []
         if settings.untrusted and not interactive:
@@ -129,6 +127,10 @@ class Coder(Front):
     @property
     def conversation(self) -> Conversation:
         return self._log.conversation
+
+    @property
+    def journal(self) -> "Journal":
+        return self.workspace.journal
 
     @property
     def session(self) -> str:
@@ -193,6 +195,8 @@ class Coder(Front):
 
     async def _serve_check(self, turn: Turn, call: ToolCall) -> ToolResult:
         """A whole check also gives the verdict on all that the client changed since the last `demonstrated`."""
+        from assay.coder.receipt import judgement_receipt
+
         if self._served_since:
             base, checks = self._served_since
             await self.checking.start_from(base.tree, checks, base.moment.ns)
@@ -304,7 +308,7 @@ class Coder(Front):
     def _follow(self, log: ConversationLog) -> None:
         self._log = log
         self.agent.conversation = log.conversation
-        self.timeline = Timeline(log.conversation, self.journal)
+        self.timeline = Timeline(log.conversation, self.workspace)
         log.conversation.redact = self.redactor.redacted
         log.conversation.listeners.append(self._hear)
 

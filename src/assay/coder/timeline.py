@@ -1,14 +1,13 @@
 """Undo and redo a turn's files and its part of the conversation together."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from assay.core.conversation import Conversation
 from assay.core.messages import Message, UserMessage
 from assay.core.threads import in_thread
+from assay.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from assay.workspace.snapshots.journal import Journal
     from assay.workspace.snapshots.restore import Restored
 
 MAX_TURNS = 20
@@ -16,15 +15,13 @@ _KEY = "turns"
 _OPENING_CHARS = 80
 
 
-@dataclass(frozen=True)
-class _Undone:
+class _Undone(NamedTuple):
     messages: tuple[Message, ...]
     state: dict[str, Any]
     recorded: int | None
 
 
-@dataclass(frozen=True)
-class Rewound:
+class Rewound(NamedTuple):
     """`task` opens the turn that was undone or redone. `files` is None if it changed none."""
 
     task: str
@@ -37,9 +34,9 @@ class Rewound:
 class Timeline:
     """Where each turn began is kept in the conversation's state, so undo also works after a resume."""
 
-    def __init__(self, conversation: Conversation, journal: "Journal") -> None:
+    def __init__(self, conversation: Conversation, workspace: Workspace) -> None:
         self._conversation = conversation
-        self._journal = journal
+        self._workspace = workspace
         self._undone: list[_Undone] = []
 
     def mark(self, task: str) -> dict[str, Any]:
@@ -52,14 +49,15 @@ class Timeline:
 
     async def undo(self, force: bool = False, keep: bool = False) -> Rewound | None:
         """The conversation follows only once the files have gone back without a conflict."""
-        unfinished = await in_thread(self._journal.unfinished)
+        journal = self._workspace.journal
+        unfinished = await in_thread(journal.unfinished)
         if not self._turns or unfinished not in (None, self._turns[-1]["recorded"]):
-            files = await in_thread(self._journal.undo, unfinished, force, keep)
+            files = await in_thread(journal.undo, unfinished, force, keep)
             return self._files_only(files, "took back") if files else None
         *earlier, last = self._turns
         files = None
         if last["recorded"] is not None:
-            files = await in_thread(self._journal.undo, last["recorded"], force, keep)
+            files = await in_thread(journal.undo, last["recorded"], force, keep)
         if files and files.conflicts:
             return self._files_only(files, "took back")
         conversation = self._conversation
@@ -71,13 +69,14 @@ class Timeline:
         return Rewound(last["opening"], files)
 
     async def redo(self, force: bool = False, keep: bool = False) -> Rewound | None:
-        unfinished = await in_thread(self._journal.unfinished)
+        journal = self._workspace.journal
+        unfinished = await in_thread(journal.unfinished)
         if not self._undone or unfinished not in (None, self._undone[-1].recorded):
-            files = await in_thread(self._journal.redo, unfinished, force, keep)
+            files = await in_thread(journal.redo, unfinished, force, keep)
             return self._files_only(files, "restored") if files else None
         undone, files = self._undone[-1], None
         if undone.recorded is not None:
-            files = await in_thread(self._journal.redo, undone.recorded, force, keep)
+            files = await in_thread(journal.redo, undone.recorded, force, keep)
         if files and files.conflicts:
             return self._files_only(files, "restored")
         self._undone.pop()

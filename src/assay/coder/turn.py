@@ -26,21 +26,19 @@ from assay.workspace.workspace import Workspace
 
 @contextmanager
 def open_turn(
-    label: str, session: str, recorder: Recorder | None, checking: Checking, timeline: Timeline | None = None
+    label: str, session: str, recorder: Recorder, checking: Checking, timeline: Timeline | None = None
 ) -> Iterator[None]:
     """What changes inside the block is one step of undo, and one change to judge. However it ends, it is closed.
 
-    With a `timeline`, undo also takes back what the block added to the conversation. The gate has no `recorder`,
-    because its turn in the journal began in another process.
+    With a `timeline`, undo also takes back what the block added to the conversation.
     """
     mark = timeline.mark(label) if timeline else {}
-    if recorder:
-        recorder.begin_turn(label, session)
+    recorder.begin_turn(label, session)
     checking.begin_turn(session)
     try:
         yield
     finally:
-        recorded = recorder.end_turn() if recorder else None
+        recorded = recorder.end_turn()
         if timeline:
             timeline.record(mark, recorded)
         checking.end_turn()

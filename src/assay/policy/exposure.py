@@ -16,7 +16,6 @@ from assay.core.threads import in_thread
 from assay.core.tools import Output
 from assay.core.turn import Call, Hook, Proceed
 from assay.wording import listed
-from assay.workspace.snapshots.left_out import file_time
 from assay.workspace.workspace import Workspace
 
 MAX_REPOSITORIES = 500
@@ -40,6 +39,8 @@ class Exposure(Hook):
     async def around_call(self, call: Call, proceed: Proceed) -> Output:
         if call.effect == "read" or not call.tool.traits.runs_commands or not self._workspace.shell.sandbox:
             return await proceed(call)
+        from assay.workspace.snapshots.left_out import file_time
+
         since = self._since = self._since or file_time()
         output = await proceed(call)
         warnings = self._nested_repositories(since)

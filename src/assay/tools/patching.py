@@ -7,9 +7,9 @@ approvals, hooks and undo treat it like any other edit, also where they were set
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from assay.core.dispatch import run_call
 from assay.core.events import FileChanged
@@ -33,8 +33,7 @@ def writes_patches(model: str) -> bool:
     return bool(_TRAINED.search(model))
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     """A call of `tool`. One that deletes or copies has the shape of a write_file, with a handler of its own."""
 
     tool: str

@@ -1,6 +1,5 @@
 """The `web_fetch` tool."""
 
-import mimetypes
 import os
 import re
 from contextlib import closing
@@ -63,6 +62,8 @@ def _checked(url: str) -> str:
 
 
 def _result(page: "Page", shell: Shell, room: int) -> Output:
+    import mimetypes
+
     source, size = page.url[:200], f"{len(page.content):,} bytes"
     problem = f"error: HTTP {page.status}\n" if page.status >= 400 else ""
     notes = [f"[Only its first {size} were fetched.]"] if page.is_cut else []

@@ -1,6 +1,5 @@
 """Unified diffs that stay quick on large files."""
 
-import difflib
 import re
 
 CONTEXT = 3
@@ -21,10 +20,18 @@ def split_at_feeds(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def differences(old: list[str], new: list[str]) -> list[Difference]:
+def common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """How many lines are the same at the start, and how many others at the end."""
     shorter = min(len(old), len(new))
     head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
     tail = next((i for i in range(shorter - head) if old[-1 - i] != new[-1 - i]), shorter - head)
+    return head, tail
+
+
+def differences(old: list[str], new: list[str]) -> list[Difference]:
+    import difflib
+
+    head, tail = common_ends(old, new)
     old_end, new_end = len(old) - tail, len(new) - tail
     if max(old_end, new_end) - head <= MAX_COMPARED_LINES:
         codes = difflib.SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()

@@ -40,6 +40,7 @@ class Fence:
         self.git_open = False
         self._readable: list[Path] = []
         self._state = _real(places.state_dir())
+        self._config = _real(places.config_dir())
 
     def add_dir(self, folder: AnyPath) -> None:
         """Open another folder for reading and writing."""
@@ -118,10 +119,9 @@ class Fence:
             return open_regular(parent, real.name)
 
     def _settings(self) -> list[Path]:
-        own = [_real(places.config_dir()), self._state]
-        return [self.root / name for name in SETTINGS_NAMES] + [
-            path for path in own if any(path.is_relative_to(f) for f in (self.root, *self.extra_dirs))
-        ]
+        folders = (self.root, *self.extra_dirs)
+        own = [path for path in (self._config, self._state) if any(_within(path, folder) for folder in folders)]
+        return [self.root / name for name in SETTINGS_NAMES] + own
 
     def _refuse_protected(self, real: Path) -> None:
         shown = self.show(real)
@@ -199,7 +199,7 @@ def _git_folder(root: Path) -> Path:
 
 def _within(path: Path, folder: Path) -> bool:
     """Without regard to case, because on macOS `.GIT` is `.git`."""
-    return f"{path}/".casefold().startswith(f"{folder}/".casefold())
+    return f"{path}/".casefold().startswith(os.path.join(folder, "").casefold())
 
 
 def _real(path: AnyPath) -> Path:

@@ -13,10 +13,13 @@ from assay.workspace.sandbox.grants import Grants
 from assay.workspace.sandbox.shell import Limits, Shell
 
 if TYPE_CHECKING:
+    from assay.workspace.snapshots.journal import Journal
     from assay.workspace.snapshots.snapshots import Snapshots
 
 
 class Workspace:
+    """Its snapshots and its journal are loaded on first use, so that a first request does not wait for them."""
+
     def __init__(
         self,
         root: str | os.PathLike[str],
@@ -36,6 +39,17 @@ class Workspace:
         from assay.workspace.snapshots.snapshots import Snapshots
 
         return Snapshots(self.root)
+
+    @cached_property
+    def journal(self) -> "Journal":
+        from assay.workspace.snapshots.journal import Journal
+
+        return Journal(self.snapshots)
+
+    @property
+    def has_snapshots(self) -> bool:
+        """Whether `snapshots` has been loaded."""
+        return "snapshots" in vars(self)
 
     def close(self) -> None:
         self.shell.close()

@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 from assay.cli.progress import Progress
 from assay.cli.text import printable
 from assay.coder.coder import Coder
-from assay.coder.receipt import turn_receipt
 from assay.coder.report import Report
 from assay.core.events import Event, Finished, json_line
 from assay.errors import UsageError
@@ -90,6 +89,8 @@ def _with_command_expanded(task: str, coder: Coder) -> str:
 
 
 def _conclude(report: Report, args: Namespace, progress: Progress) -> None:
+    from assay.coder.receipt import turn_receipt
+
     if args.json:
         print(json.dumps(report.to_json()), flush=True)
     elif report.text.strip() and not args.events and report.stop not in ("error", "interrupted"):

@@ -15,7 +15,6 @@ from assay.wording import listed
 from assay.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from assay.workspace.snapshots.journal import Journal
     from assay.workspace.snapshots.restore import Restored
 
 T = TypeVar("T")
@@ -26,23 +25,30 @@ SLOW_SECONDS = 2
 class Recorder(Hook):
     """A change that cannot be recorded does not run. Put it after `Policy`, so that no step waits on the user."""
 
-    def __init__(self, workspace: Workspace, journal: "Journal") -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._journal = journal
+        # The label and the session of a turn that the journal has not yet been told of.
+        self._opening: tuple[str, str] | None = None
         self._mentioned: set[str] = set()
         self._in_step = False
         self._emit: Emit | None = None
 
     def begin_turn(self, label: str, session: str = "") -> None:
-        self._journal.begin(label, session, reaches_outside=bool(self._workspace.fence.extra_dirs))
+        """The journal hears of it at the first step, so a turn that only reads never loads the snapshots."""
+        self._opening = label, session
+        if self._workspace.has_snapshots:
+            self._workspace.snapshots.require_scan()
 
     def end_turn(self) -> int | None:
         """Returns the turn's number in the journal, or None if it changed nothing."""
+        if not self._workspace.has_snapshots:
+            return None
+        journal = self._workspace.journal
         try:
             try:
-                self._tell_of(self._journal.settle())
+                self._tell_of(journal.settle())
             finally:
-                number = self._journal.end()
+                number = journal.end()
             return number
         except AssayError as error:
             self._tell(f"This turn could not be recorded for undo. {error}")
@@ -67,10 +73,13 @@ class Recorder(Hook):
         if self._in_step:
             yield
             return
-        self._emit = emit
+        self._emit, journal = emit, self._workspace.journal
+        if self._opening:
+            journal.begin(*self._opening, reaches_outside=bool(self._workspace.fence.extra_dirs))
+            self._opening = None
         slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._tell, "Taking a snapshot for undo…", False)
         try:
-            self._journal.open_step(await in_thread(self._journal.mark, paths, whole, outputs))
+            journal.open_step(await in_thread(journal.mark, paths, whole, outputs))
         except AssayError as error:
             self._tell(f"No snapshot could be taken, so nothing may be changed. {error}")
             raise AssayError(f"this did not run, because it could not have been undone. {error}") from error
@@ -81,7 +90,7 @@ class Recorder(Hook):
             yield
         finally:
             try:
-                self._tell_of(await _to_the_end(self._journal.close_step))
+                self._tell_of(await _to_the_end(journal.close_step))
             except AssayError as error:
                 self._tell(f"The last change could not be recorded for undo. {error}")
             finally:
@@ -90,7 +99,7 @@ class Recorder(Hook):
     async def roll_back(self, tree: str, emit: Emit | None = None) -> "Restored":
         """Set the files that this turn changed to what they are in a snapshot. Other people's changes stay."""
         async with self.recording(emit):
-            return await _to_the_end(lambda: self._journal.roll_back(tree))
+            return await _to_the_end(lambda: self._workspace.journal.roll_back(tree))
 
     def _tell_of(self, uncovered: dict[str, str]) -> None:
         """A loss is a warning. What was only made or built is mentioned, and only once."""

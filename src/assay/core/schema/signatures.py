@@ -141,6 +141,8 @@ def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
 
 def _parameter_note(notes: str, name: str) -> str:
     """A parameter's description in Google, Sphinx or NumPy style."""
+    if name not in notes:  # Which spares compiling three patterns for it.
+        return ""
     continuation = r"((?:\n\1[ \t]+.*)*)"
     for pattern in (
         rf"^([ \t]+){name}(?: \(.*?\))?:(.*){continuation}",

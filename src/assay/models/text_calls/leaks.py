@@ -6,6 +6,7 @@ Text that only shows a call must never run it: an explained example, reasoning, 
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from assay.core.events import Emit, Event, Retrying, TextDelta
 from assay.core.messages import AssistantMessage, JsonObject, ToolCall, ToolResult, new_call_id
@@ -65,10 +66,7 @@ class MarkupFilter:
 
     def __init__(self, emit: Emit, request: Request, prompted: bool = False) -> None:
         self._emit = emit
-        names = [""] if prompted else [tool.name.lower() for tool in request.tools]
-        objects = [f'{{"name":"{name}' for name in names] + ['{"arguments"', '{"parameters"']
-        bodies = [*objects, *("[" + body for body in objects), "<function=", *map(str.lower, TAGS)]
-        self._openers = (*bodies, "```tool_c", *(fence + body for fence in FENCES for body in bodies))
+        self._names = [""] if prompted else [tool.name.lower() for tool in request.tools]
         self._shown: list[str] = []
         self._held = ""
         self._in_call = False
@@ -89,6 +87,13 @@ class MarkupFilter:
         shown = "".join(self._shown)
         if (self._held or self._in_call) and text.startswith(shown):
             self._show(text[len(shown) :])
+
+    @cached_property
+    def _openers(self) -> tuple[str, ...]:
+        """How a written call may begin, in lower case and without spaces."""
+        objects = [f'{{"name":"{name}' for name in self._names] + ['{"arguments"', '{"parameters"']
+        bodies = [*objects, *("[" + body for body in objects), "<function=", *map(str.lower, TAGS)]
+        return (*bodies, "```tool_c", *(fence + body for fence in FENCES for body in bodies))
 
     def _free_length(self) -> int:
         for start in _OPENER_START.finditer(self._held):

@@ -4,8 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from assay.core.messages import JsonObject
 
@@ -33,8 +32,7 @@ Written: TypeAlias = tuple[str, JsonObject]
 _Parsed: TypeAlias = tuple[list[Written], int]
 
 
-@dataclass(frozen=True)
-class Markup:
+class Markup(NamedTuple):
     """`text[start:end]` writes these calls; `body` is that without tags and fences."""
 
     start: int

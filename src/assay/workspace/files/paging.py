@@ -1,8 +1,8 @@
 """Choose the lines of a document that fit a budget, and say how to get the others."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from assay.errors import ToolError
 from assay.wording import plural
@@ -13,8 +13,7 @@ LINE_CHARS = 2_000
 _RESERVE = 360
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     """`complete` holds the numbers of the lines that were shown uncut."""
 
     text: str

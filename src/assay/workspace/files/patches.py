@@ -9,6 +9,7 @@ from typing import Literal
 
 from assay.errors import ToolError
 from assay.spelling import folded
+from assay.workspace.diffs import common_ends
 from assay.workspace.files.matching import plain
 from assay.workspace.files.mismatch import not_found
 
@@ -112,9 +113,7 @@ def patched(text: str, hunks: list[Hunk]) -> str:
 def as_one_edit(before: str, after: str) -> tuple[str, str]:
     """Whole lines of `before` that occur only once in it, and what takes their place in `after`."""
     old, new = before.split("\n"), after.split("\n")
-    shorter = min(len(old), len(new))
-    head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    tail = next((i for i in range(shorter - head) if old[-1 - i] != new[-1 - i]), shorter - head)
+    head, tail = common_ends(old, new)
     context = 1
     while True:
         start, kept = max(0, head - context), max(0, tail - context)

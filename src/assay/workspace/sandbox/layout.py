@@ -36,7 +36,9 @@ class Layout:
         return [path for path, access in self.access.items() if access == kind]
 
     def access_to(self, path: Path) -> Access:
-        return next((self.access[above] for above in (path, *path.parents) if above in self.access), "read")
+        if path in self.access:
+            return self.access[path]
+        return next((self.access[above] for above in path.parents if above in self.access), "read")
 
     def mounts(self, cover_sockets: bool) -> list[tuple[Access, str, str]]:
         """The layout as mounts, shallow ones first: an access, a path and a source. No source is an empty folder."""

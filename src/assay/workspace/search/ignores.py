@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from assay import folders
 from assay.errors import AssayError
@@ -20,8 +20,7 @@ IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 _BUILT_IN = tuple(f"{name}/" for name in sorted(folders.GENERATED | folders.LIKELY_PACKAGES))
 
 
-@dataclass(frozen=True)
-class Ignores:
+class Ignores(NamedTuple):
     """Lines in gitignore syntax, one tuple for each kind of ignore file, all restated relative to one top folder."""
 
     kinds: tuple[tuple[str, ...], ...] = ((), (), ())

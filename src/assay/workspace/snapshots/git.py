@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from assay.errors import AssayError
 
@@ -15,8 +15,7 @@ class GitError(AssayError):
     """Git is missing, or refused."""
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(NamedTuple):
     """Git as seen from `folder`, which lies in the working tree `top`. `project` is the folder that commands write."""
 
     folder: str

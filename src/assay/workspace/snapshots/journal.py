@@ -37,7 +37,7 @@ class Journal:
         # The first command's mark, until the turn has had its closer look.
         self._unsettled: Mark | None = None
 
-    def begin(self, label: str, session: str = "", detached: bool = False, reaches_outside: bool = False) -> None:
+    def begin(self, label: str, session: str = "", *, detached: bool = False, reaches_outside: bool = False) -> None:
         """Start a turn. Nothing is stored before its first step.
 
         A `detached` turn outlives this process, and another one goes on with it through `resume`. `reaches_outside`
@@ -45,7 +45,6 @@ class Journal:
         """
         self._label, self._session = " ".join(label[: 10 * MAX_LABEL_CHARS].split())[:MAX_LABEL_CHARS], session
         self._is_detached, self._reaches_outside = detached, reaches_outside
-        self._snapshots.require_scan()
 
     def resume(self, session: str) -> str | None:
         """Take up a session's detached turn, which stays open until `end`. Returns the tree that it began with."""

@@ -4,9 +4,7 @@
 again after a kill: what is already in place is skipped. No link is ever followed.
 """
 
-import glob
 import os
-import shutil
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +13,7 @@ from dataclasses import dataclass, field
 
 from assay.wording import listed
 from assay.workspace.diffs import differences, split_lines
-from assay.workspace.snapshots.coverage import RESTORING, head_of
+from assay.workspace.snapshots.coverage import RESTORING
 from assay.workspace.snapshots.entries import Change, Edit, Entry, by_path, is_file, is_folder, lineage
 from assay.workspace.snapshots.scan import entry_of, unsaved_entry
 from assay.workspace.snapshots.store import Store
@@ -148,6 +146,8 @@ class Disk:
 
     def _remove_folder(self, path: str) -> None:
         """One that holds somebody's files stays."""
+        import shutil
+
         full = self._root + path
         if set(os.listdir(full)) <= {"__pycache__", RESTORING}:
             shutil.rmtree(full)
@@ -188,13 +188,8 @@ class Disk:
             with suppress(OSError):
                 os.unlink(draft)
             raise
-        # Python trusts bytecode whose source has the same size and the same second, which a quick undo can bring about.
-        cache = os.path.join(folder, "__pycache__")
-        if name.endswith(".py") and not os.path.islink(cache):
-            for stale in glob.glob(glob.escape(f"{cache}/{name[:-2]}") + "*.pyc"):
-                if head_of(stale, 0) is not None:
-                    with suppress(OSError):
-                        os.unlink(stale)
+        if name.endswith(".py"):
+            _drop_bytecode(folder, name.removesuffix(".py"))
 
     def _stamp_in(self, history: list[Edit]) -> Entry | None:
         """A file that a snapshot had no room for is known only by its stamp, so it is compared by that."""
@@ -243,6 +238,18 @@ def create(path: str, entry: Entry, data: bytes, owned_like: str | None = None) 
         _give_to_owner(path, owned_like)
     if entry.kind != "link":
         os.chmod(path, entry.mode)
+
+
+def _drop_bytecode(folder: str, module: str) -> None:
+    """Python trusts bytecode whose source has the same size and the same second, which a quick undo can bring about."""
+    cache = os.path.join(folder, "__pycache__")
+    if os.path.islink(cache):
+        return
+    with suppress(OSError), os.scandir(cache) as entries:
+        for entry in entries:
+            if entry.name.startswith(f"{module}.") and entry.name.endswith(".pyc"):
+                with suppress(OSError):
+                    os.unlink(entry.path)
 
 
 def _some(items: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from array import array
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from assay.workspace.snapshots import coverage
 from assay.workspace.snapshots.coverage import OUTPUT_ENDINGS, ROLE_BY_NAME, Role, Rules
@@ -35,8 +35,7 @@ _UNTRUSTED = -1  # No hash has this value.
 _ROLE_NUMBERS = {role: number for number, role in enumerate(get_args(Role))}
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     """In bytes, except `entries`. As the store fills up, what room is left goes to ever smaller files."""
 
     store: int = 2**30

@@ -81,7 +81,7 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        return os.path.exists(self.folder / "store.db")
+        return os.path.exists(f"{self.folder}/store.db")
 
     @property
     def db(self) -> sqlite3.Connection:
@@ -222,7 +222,7 @@ class Store:
         if not self.exists:  # Also when the user deleted it under a running Assay.
             self._disconnect()
             private_dir(self.folder)
-        descriptor = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(f"{self.folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             deadline = time.monotonic() + LOCK_SECONDS
             while not try_lock(descriptor):
