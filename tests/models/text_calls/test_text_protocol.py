@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from support.chat_server import ChatServer, Raw, delta, failure, sse
 
-from assay import Agent, Coder, ModelError, Notice, Profile, Request, TextDelta, UserMessage, tool
+from assay import Agent, Coder, ModelError, Notice, Profile, Request, TextDelta, Tool, UserMessage, tool
 from assay.core.model import ToolSpec
 from assay.models.text_calls.protocol import TextProtocol
 from assay.testing import ScriptedModel, call
@@ -148,3 +148,19 @@ def test_stringified_arguments_and_a_capitalised_name_are_mended_but_strings_are
     model = ScriptedModel(form("Save", rows=rows, count="5", content='{"a": [1]}'), "Done.")
     Agent(TextProtocol(model), tools=[save]).chat("Go.")
     assert received == [([{"n": 1}], 5, '{"a": [1]}')]
+
+
+@pytest.mark.parametrize("mode", ["text", "auto"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"properties": {"a": {"type": "object", "properties": {"b": {"type": "string"}}, "required": True}}},
+        {"properties": {"a": {"anyOf": None, "allOf": None}}, "required": None},
+        {"properties": {"a": {"type": None, "$ref": 5}}, "$defs": None},
+    ],
+)
+def test_a_schema_that_is_not_quite_valid_does_not_end_the_turn(odd, mode):
+    echo = Tool("echo", "Echo.", {"type": "object", **odd}, lambda a: a["b"])
+    model = ScriptedModel('{"name": "echo", "arguments": {"a": {"b": "heard"}}}', "Done.")
+    assert Agent(TextProtocol(model, mode), [echo]).chat("Go.").text == "Done."
+    assert model.messages[-1].text.endswith("heard")

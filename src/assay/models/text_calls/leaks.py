@@ -12,6 +12,7 @@ from assay.core.events import Emit, Event, Retrying, TextDelta
 from assay.core.messages import AssistantMessage, JsonObject, ToolCall, ToolResult, new_call_id
 from assay.core.model import Request
 from assay.core.schema.validation import InvalidValueError, conform
+from assay.models.apis.schemas import object_schema
 from assay.models.text_calls.markup import FENCES, TAGS, Markup, find_markup
 
 NOT_JSON = 'the call is not valid JSON. Send it again as {"name": ..., "arguments": {...}}, with quotes escaped.'
@@ -139,7 +140,7 @@ def _quotes_a_result(found: list[Markup], request: Request) -> bool:
 def _typed(arguments: JsonObject, schema: JsonObject | None) -> JsonObject:
     """The XML form has only strings. Arguments that do not fit are left for dispatch to explain."""
     with suppress(InvalidValueError):
-        arguments = conform(arguments, schema or {})
+        arguments = conform(arguments, object_schema(schema or {}))
     return arguments
 
 

@@ -10,6 +10,7 @@ from assay.core.messages import AssistantMessage, Message, ToolCall, ToolResult,
 from assay.core.model import Model, ModelWrapper, Profile, Reply, Request
 from assay.core.schema.validation import InvalidValueError, conform
 from assay.models.apis.portable import demanding_call
+from assay.models.apis.schemas import object_schema
 from assay.models.net.failures import ToolsUnsupportedError
 from assay.models.text_calls.leaks import MarkupFilter, recover_calls
 from assay.models.text_calls.prompt import call_schema, closed, describe_tools
@@ -60,6 +61,9 @@ class TextProtocol(ModelWrapper):
 
     async def _in_text(self, request: Request, profile: Profile, emit: Emit) -> Reply:
         constrained = profile.constrained
+        # A schema from an MCP server may hold anything.
+        tools = tuple(replace(tool, parameters=object_schema(tool.parameters)) for tool in request.tools)
+        request = replace(request, tools=tools)
         # The prompt does not depend on `tool_choice`, so that the server's prompt cache holds.
         system = "\n\n".join(filter(None, (request.system, describe_tools(request.tools, constrained))))
         plain = replace(request, system=system, messages=_as_text(request.messages), tools=(), tool_choice="auto")
