@@ -1,4 +1,4 @@
-"""Where Assay keeps its own files: the XDG folders, on macOS too, and never the project."""
+"""Where Assay keeps its own files: the XDG folders, on macOS too, and never the project. And how it writes them."""
 
 import os
 import sys
@@ -31,6 +31,19 @@ def private_dir(path: Path) -> Path:
         private_dir(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+def write_whole(path: Path, data: bytes, private: bool = True) -> None:
+    """Replace a file in one step, so that no reader sees a part. One that is not `private` keeps its mode."""
+    draft = path.with_name(f".assay-{os.urandom(6).hex()}.draft")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
+            file.write(data)
+        if not private and path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def user_folder(variable: str, fallback: str) -> Path:

@@ -1,4 +1,4 @@
-"""Counts and lists, as messages word them."""
+"""Counts, lists and long names, as messages word them."""
 
 from collections.abc import Iterable
 
@@ -23,3 +23,8 @@ def listed(names: Iterable[str], limit: int = 8) -> str:
     if len(every) > limit:
         return f"{shown} and {len(every) - limit:,} more"
     return shown
+
+
+def shortened(text: str, limit: int) -> str:
+    """At most `limit` characters, of which the last is an ellipsis if any were cut."""
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

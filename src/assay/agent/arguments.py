@@ -1,4 +1,4 @@
-"""Refuse a caller's slip where it is made. Later it would be a traceback from deep in a turn, or pass unseen."""
+"""Refuse a caller's mistake where it is made. Later it would be a traceback from deep in a turn, or pass unseen."""
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,6 @@
 """What the checks keep between processes. No run fails because such a file is lost, damaged or cannot be written."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,6 @@ def load(path: Path, known_format: int) -> dict[str, Any]:
 
 
 def save(path: Path, own_format: int, record: dict[str, Any]) -> None:
-    draft = path.with_suffix(f".{os.getpid()}.draft")
     with suppress(OSError):
         places.private_dir(path.parent)
-        draft.write_text(json.dumps({"format": own_format, **record}))
-        draft.replace(path)
+        places.write_whole(path, json.dumps({"format": own_format, **record}).encode())

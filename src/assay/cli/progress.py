@@ -8,6 +8,7 @@ from assay.checks.results import CheckFinished, CheckStarted
 from assay.cli.text import FAILED, NEUTRAL, PASSED, mark_of, mark_of_check, one_line, printable
 from assay.core import events
 from assay.core.messages import AssistantMessage
+from assay.wording import plural
 
 if TYPE_CHECKING:
     from assay.coder.receipt import Receipt
@@ -96,7 +97,7 @@ class Progress:
         for line in lines[:limit]:
             self.line(indent + line.removesuffix("\r"), DIFF_COLOURS.get(line[:1], ""))
         if limit and len(lines) > limit:
-            self.line(f"{indent}… {len(lines) - limit:,} more lines: assay diff", "dim")
+            self.line(f"{indent}… {plural(len(lines) - limit, 'more line')}: assay diff", "dim")
 
     def receipt(self, receipt: "Receipt") -> None:
         headline, *details = receipt.lines()

@@ -3,6 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
+from assay.wording import shortened
+
 if TYPE_CHECKING:
     from assay.core.events import ToolFinished
 
@@ -18,8 +20,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    line = printable(" ".join(text[: width * 20].split()))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return shortened(printable(" ".join(text[: width * 20].split())), width)
 
 
 def duration(seconds: float, precise: bool = True) -> str:

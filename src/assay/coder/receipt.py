@@ -10,7 +10,7 @@ from assay.checks.tampering.findings import TestChange
 from assay.checks.verdict.judgement import Judgement, Verdict
 from assay.coder.report import Report
 from assay.policy.policy import DeniedCall
-from assay.wording import listed, plural
+from assay.wording import listed, plural, shortened
 
 MAX_FAILURES = 5
 MAX_DENIED = 5
@@ -145,7 +145,7 @@ def _test_change_rows(changes: Sequence[TestChange]) -> list[Row]:
 
 
 def _denial(call: DeniedCall) -> str:
-    title = call.title if len(call.title) <= MAX_CALL_CHARS else f"{call.title[: MAX_CALL_CHARS - 1]}…"
+    title = shortened(call.title, MAX_CALL_CHARS)
     return f"{title} (needs permission: {listed(call.rules, 3)})" if call.rules else f"{title} ({call.why})"
 
 

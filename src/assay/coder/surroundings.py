@@ -5,15 +5,15 @@ changes are added to the history. Nothing that was sent is ever rewritten, so pr
 """
 
 import asyncio
-import datetime
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from assay.coder.hooks.checking import Checking
 from assay.core.conversation import Conversation
-from assay.core.messages import AssistantMessage, UserMessage, encodable
+from assay.core.messages import AssistantMessage, UserMessage, encodable, is_from_user
 from assay.core.threads import in_thread
 from assay.core.turn import Hook, Turn
 from assay.errors import AssayError
@@ -63,7 +63,7 @@ class Surroundings(Hook):
         """Find the facts for a turn, and have it keep the model informed."""
         conversation, is_first = turn.conversation, not _at_start(turn.conversation)
         git, checks = await asyncio.gather(in_thread(self._git, is_first), in_thread(self._checks))
-        self._facts = {"Date": datetime.date.today().isoformat(), **git, "Checks": checks, "Sandbox": self._sandbox()}
+        self._facts = {"Date": time.strftime("%Y-%m-%d"), **git, "Checks": checks, "Sandbox": self._sandbox()}
         if is_first:
             conversation.remember(_STATE_KEY, self._current(conversation))
         turn.system = "\n\n".join((turn.system, prompt_section(conversation)))
@@ -93,11 +93,12 @@ class Surroundings(Hook):
         root = str(self._workspace.root)
         if (repository := Repository.around(root, root)) is None:
             return {"Git": "no repository"}
-        if (branch := git_status.branch(repository)) is None:
+        status = git_status.status(repository) if with_files else None
+        if (branch := status.branch if status else git_status.branch(repository)) is None:
             return {}
         facts = {"Git": f"on branch {branch[:100]}" if branch else "HEAD is detached"}
-        if with_files and (paths := git_status.uncommitted(repository)) is not None:
-            facts["Uncommitted at the start"] = listed(paths, MAX_FILES) or "nothing"
+        if status:
+            facts["Uncommitted at the start"] = listed(status.uncommitted, MAX_FILES) or "nothing"
         return facts
 
     def _checks(self) -> str:
@@ -179,7 +180,7 @@ def _lines(facts: dict[str, str]) -> str:
 def _paths_last_named(conversation: Conversation) -> Iterator[str]:
     """In the model's last calls, and in the @mentions of what the user has said since."""
     for message in reversed(conversation.messages):
-        if isinstance(message, UserMessage) and not message.from_assay:
+        if is_from_user(message):
             yield from re.findall(r'^<attached name="(.*)">$', message.text, re.MULTILINE)
         elif isinstance(message, AssistantMessage):
             for call in message.calls:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from assay.core.conversation import Conversation
-from assay.core.messages import Message, UserMessage
+from assay.core.messages import Message, is_from_user
 from assay.core.threads import in_thread
 from assay.workspace.workspace import Workspace
 
@@ -90,7 +90,7 @@ class Timeline:
     def _start_of(self, turn: dict[str, Any]) -> int | None:
         """Compaction only ever moves a message towards the start."""
         for index, message in reversed(list(enumerate(self._conversation.messages[: turn["at"] + 1]))):
-            if isinstance(message, UserMessage) and not message.from_assay and message.text.startswith(turn["opening"]):
+            if is_from_user(message) and message.text.startswith(turn["opening"]):
                 return index
         return None
 

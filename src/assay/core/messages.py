@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -84,6 +84,11 @@ class Usage:
     def __add__(self, other: "Usage") -> "Usage":
         cost = None if self.cost is None and other.cost is None else (self.cost or 0) + (other.cost or 0)
         return Usage(self.input + other.input, self.output + other.output, self.cached + other.cached, cost)
+
+
+def is_from_user(message: Message) -> TypeGuard[UserMessage]:
+    """Whether the user wrote it, and not the harness."""
+    return isinstance(message, UserMessage) and not message.from_assay
 
 
 def new_call_id() -> str:

@@ -51,7 +51,8 @@ Rest = ParamSpec("Rest")
 
 Effect: TypeAlias = Literal["read", "write", "execute"]
 
-_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+# A tool's name as every service accepts it.
+PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Tool(Generic[P, R]):
     _from_context: dict[str, Parameter] | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not _PORTABLE_NAME.fullmatch(self.name):
+        if not PORTABLE_NAME.fullmatch(self.name):
             raise UsageError(f"{self.name!r} cannot name a tool. Pass name= with up to 64 letters, digits, _ or -.")
         if not callable(self.effect) and self.effect not in get_args(Effect):
             raise UsageError(f"Unknown effect {self.effect!r} for tool {self.name}. Use read, write or execute.")

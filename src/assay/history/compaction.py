@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from assay.core.conversation import Conversation
 from assay.core.dispatch import clip
 from assay.core.events import Event, HistoryReset, Notice, Replied, Retrying
-from assay.core.messages import AssistantMessage, Message, ToolResult, UserMessage
+from assay.core.messages import AssistantMessage, Message, ToolResult, UserMessage, is_from_user
 from assay.core.model import Request
 from assay.core.turn import Hook, Turn
 from assay.errors import ModelError
@@ -87,7 +87,7 @@ class _Gauge:
         fresh = messages[self.kept :]
         calls = {c.id: f"{c.name}{c.arguments}" for m in fresh if isinstance(m, AssistantMessage) for c in m.calls}
         work = {hash((calls.get(m.call_id), m.text)) for m in fresh if isinstance(m, ToolResult)}
-        repeated = work and not work.difference(*self.work_done) and not any(map(_is_users, fresh))
+        repeated = work and not work.difference(*self.work_done) and not any(map(is_from_user, fresh))
         self.idle = self.idle + 1 if repeated else 0
         self.work_done.append(work)
 
@@ -137,7 +137,7 @@ class Compactor(Hook):
         if history_tokens(messages) > room * TRIMMING_SUFFICES:
             cut = _cut(messages, int(room * RECENT_ROUNDS), int(room * TRIMMING_SUFFICES))
             budget = int(max(real_window - fixed, real_window // 4) * USER_MESSAGES)
-            words = _users_words(messages[:cut], budget, spare_last=not any(map(_is_users, messages[cut:])))
+            words = _users_words(messages[:cut], budget, spare_last=not any(map(is_from_user, messages[cut:])))
             gain = history_tokens(messages[:cut]) - history_tokens(words)
             if gain > (0 if turn.overflow else room * WORTH_A_SUMMARY):
                 messages = [*words, await summarise(turn, before[:cut], real_window), *messages[cut:]]
@@ -167,7 +167,7 @@ def _replace_history(turn: Turn, messages: list[Message], action: str) -> None:
         messages.insert(
             last_round(messages) or len(messages), UserMessage(PINNED_HEADING + "\n\n".join(pinned), from_assay=True)
         )
-    if [*filter(_is_users, messages)] != [*filter(_is_users, conversation.messages)]:
+    if [*filter(is_from_user, messages)] != [*filter(is_from_user, conversation.messages)]:
         turn.emit(Notice("Your earlier messages no longer fit the window, so some were shortened or left out.", True))
     conversation.reset(messages, "compaction")
     turn.emit(Notice(f"{action}: from about {before:,} to {estimate_tokens(turn.request()):,} tokens."))
@@ -192,7 +192,7 @@ def _cut(messages: Sequence[Message], wanted: int, at_most: int) -> int:
 
 def _users_words(messages: Sequence[Message], budget: int, spare_last: bool = True) -> list[Message]:
     """The user's messages, exactly. Only if they alone would crowd the window do the longest lose their middles."""
-    words = [message for message in messages if isinstance(message, UserMessage) and not message.from_assay]
+    words = [message for message in messages if is_from_user(message)]
     last = words[-1:] if spare_last else []
     earlier = words[: len(words) - len(last)]
     if history_tokens(earlier) <= budget:
@@ -201,10 +201,6 @@ def _users_words(messages: Sequence[Message], budget: int, spare_last: bool = Tr
         del earlier[1 : 2 + len(earlier) // 10]
     share = fair_share([message_tokens(message) for message in earlier], budget)
     return [*(shortened(message, share) for message in earlier), *last]
-
-
-def _is_users(message: Message) -> bool:
-    return isinstance(message, UserMessage) and not message.from_assay
 
 
 def _has_attachments(message: Message) -> bool:

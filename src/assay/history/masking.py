@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from assay.core.conversation import Conversation
-from assay.core.messages import JsonObject, Opaque, ToolCall, UserMessage
+from assay.core.messages import JsonObject, Opaque, ToolCall, is_from_user
 from assay.history.records import line_of
 
 MAX_TITLE_CHARS = 100
@@ -36,7 +36,7 @@ class Mask:
         return b"".join(line_of(self._hidden(record)) for record in records)
 
     def title(self) -> str:
-        own = (m.text for m in self._conversation.messages if isinstance(m, UserMessage) and not m.from_assay)
+        own = (m.text for m in self._conversation.messages if is_from_user(m))
         # Hidden before the cut, which could leave most of a key. Attached files follow the first paragraph.
         opening = self._hidden(next(own, "")).lstrip().partition("\n\n")[0]
         return " ".join(opening[: MAX_TITLE_CHARS * 20].split())[:MAX_TITLE_CHARS]

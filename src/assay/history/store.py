@@ -13,12 +13,8 @@ from assay.history.catalog import SUFFIX, Catalog, Saved, describe
 from assay.history.header import header_record
 from assay.history.log import ConversationLog
 from assay.history.masking import Mask
-from assay.history.records import (
-    read_records,
-    replay,
-    snapshot,
-    usage_record,
-)
+from assay.history.records import read_records, replay, snapshot, usage_record
+from assay.places import write_whole
 
 _EXCERPT_CHARS = 50
 _BLOCK_BYTES = 1 << 16
@@ -59,18 +55,12 @@ class Store(Catalog):
 
 def save(conversation: Conversation, path: Path) -> None:
     """Write one file, all at once, for its owner only."""
-    import tempfile
-
     mask = Mask(conversation)
     data = mask.lines([header_record(title=mask.title()), *snapshot(conversation)])
     try:
         target = Path(os.path.realpath(path.expanduser()))
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".assay-") as folder:
-            draft = Path(folder, "conversation")
-            draft.touch(0o600)
-            draft.write_bytes(data)
-            draft.replace(target)
+        write_whole(target, data)
     except OSError as error:
         raise UsageError(f"Cannot save to {path}: {error.strerror}. Choose another path.") from None
 

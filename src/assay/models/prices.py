@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from assay.core.messages import Usage
 from assay.core.threads import in_thread
 from assay.errors import UsageError
-from assay.places import cache_dir, private_dir
+from assay.places import cache_dir, private_dir, write_whole
 
 CACHE_FORMAT = 1
 MAX_CACHED_PRICES = 200
@@ -84,9 +84,8 @@ class ListPrice:
                     return _price_of(rates), until
         rates, until = entries[key] = _look_up(self._seller, self._model)
         with suppress(OSError):
-            draft = private_dir(path.parent) / f"prices.{os.urandom(4).hex()}.tmp"
-            draft.write_text(json.dumps({"stamp": stamp, "entries": entries}))
-            draft.replace(path)
+            private_dir(path.parent)
+            write_whole(path, json.dumps({"stamp": stamp, "entries": entries}).encode())
         return _price_of(rates), until
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from assay.policy.rules import Rules, Word, rule_for_command, rule_for_line, rule_for_path
 from assay.policy.shell_lines import ShellLine, read_line
+from assay.wording import shortened
 from assay.workspace.fence import Fence
-from assay.workspace.sandbox.repository import Repository
+from assay.workspace.sandbox.repository import GitLayout
 from assay.workspace.secrets.files import is_secret_file
 
 MAX_FOLDERS = 64
@@ -50,13 +51,13 @@ def judge_line(line: str, allowed: Rules, denied: Rules, fence: Fence, ask_by_de
     whole = rule_for_line(line)
     if not parsed.readable:
         return Ruling(open={"Assay cannot tell which commands this line runs": whole})
-    doubts = {
+    reasons = {
         f"`{_shown(words)}` may turn out to be denied": whole for words in everything if denied.might_forbid(words)
     }
-    doubts |= {f"{_writing(target)}, which may turn out to be denied": whole for target in unsure}
+    reasons |= {f"{_writing(target)}, which may turn out to be denied": whole for target in unsure}
     if ask_by_default:
-        doubts |= _not_allowed(parsed, whole, allowed, fence)
-    return Ruling(open=doubts)
+        reasons |= _not_allowed(parsed, whole, allowed, fence)
+    return Ruling(open=reasons)
 
 
 def writes_to_git(line: str, fence: Fence) -> bool:
@@ -66,8 +67,8 @@ def writes_to_git(line: str, fence: Fence) -> bool:
     folders = _possible_folders(parsed, fence)
     if not parsed.readable or not folders or any(text.startswith(("init", "clone")) for text in commands):
         return False
-    own = Repository.around(fence.root)
-    if not own.folders or any(Repository.around(folder) != own for folder in folders):
+    own = GitLayout.around(fence.root)
+    if not own.folders or any(GitLayout.around(folder) != own for folder in folders):
         return False
     return any(_GIT_WRITES.match(text) for text in commands)
 
@@ -131,5 +132,4 @@ def _expanded(word: str) -> str:
 
 
 def _shown(words: list[Word]) -> str:
-    text = " ".join("…" if word is None else shlex.quote(word) for word in words)
-    return text if len(text) <= 120 else text[:120] + "…"
+    return shortened(" ".join("…" if word is None else shlex.quote(word) for word in words), 120)

@@ -63,8 +63,14 @@ def by_name(
 
 
 def message_for(command: Skill | FileCommand, request: str) -> str:
-    label = "skill" if isinstance(command, Skill) else "instructions for this turn"
-    return f"/{command.name} {request}".strip() + attached(label, command.prompt(request))
+    if isinstance(command, Skill):
+        return command_message(command.name, request, command.prompt(request), "skill")
+    return command_message(command.name, request, command.prompt(request))
+
+
+def command_message(name: str, request: str, prompt: str, label: str = "instructions for this turn") -> str:
+    """What the model is sent for a command: the line as it was typed, with the command's prompt attached."""
+    return f"/{name} {request}".strip() + attached(label, prompt)
 
 
 def expanded(text: str, commands: Mapping[str, Skill | FileCommand]) -> str:

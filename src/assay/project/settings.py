@@ -11,7 +11,7 @@ from typing import Any, Literal
 from assay.core.schema.signatures import schema_of
 from assay.core.schema.validation import InvalidValueError, conform
 from assay.errors import AssayError, UsageError
-from assay.places import config_dir, private_dir, project_key
+from assay.places import config_dir, private_dir, project_key, write_whole
 from assay.project import trust
 from assay.text import read_text
 
@@ -90,10 +90,8 @@ class Settings:
 
 SETTING_FIELDS = {f.name: f for f in fields(Settings) if "about" in f.metadata}
 _ACCUMULATED = ("allow", "deny", "add_dirs", "plugins")
-_POSITIVE: tuple[str, ...] = ("window", "check_timeout", "attempts", "max_steps", "max_tokens", "timeout")
-_POSITIVE += ("subagents", "subagent_steps", "subagent_timeout", "subagent_tokens")
-_POSITIVE += ("max_output_tokens", "max_cost", "mutants")
-_POSITIVE += ("command_memory", "command_processes")
+# Every other number must be above 0.
+_MAY_BE_ZERO = ("temperature", "check_retries")
 _ENVIRONMENT = {"ASSAY_MODEL": "model", "ASSAY_BASE_URL": "base_url"}
 _CHECK_KINDS = ("build", "test", "lint")
 
@@ -113,9 +111,8 @@ def save_rules(root: Path, rules: Iterable[str]) -> None:
     path = saved_rules_file(root)
     allow = list(dict.fromkeys([*_saved_rules(root), *rules]))
     try:
-        draft = private_dir(path.parent) / f"{path.name}.{os.getpid()}"
-        draft.write_text(tomli_w.dumps({"version": FORMAT, "allow": allow}), encoding="utf-8")
-        draft.replace(path)
+        private_dir(path.parent)
+        write_whole(path, tomli_w.dumps({"version": FORMAT, "allow": allow}).encode())
     except (OSError, UnicodeError) as error:
         raise UsageError(f"Cannot save to {path}: {error}. Put the rule under `allow` in your settings.") from None
 
@@ -217,10 +214,8 @@ def _checked(values: dict[str, Any], source: str) -> dict[str, Any]:
             raise UsageError(f"Unknown setting {written!r} in {source}. {_suggestion(key)}")
         schema = schema_of(SETTING_FIELDS[key].type)
         schema = schema["anyOf"][0] if "anyOf" in schema else schema
-        if key in _POSITIVE:
-            schema["exclusiveMinimum"] = 0
-        elif key == "check_retries":
-            schema["minimum"] = 0
+        if schema.get("type") in ("integer", "number"):
+            schema["minimum" if key in _MAY_BE_ZERO else "exclusiveMinimum"] = 0
         elif key == "check":
             schema["items"]["pattern"] = r"\S"
         elif key == "checks":

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from assay.errors import UsageError
-from assay.places import private_dir, project_key, state_dir
+from assay.places import private_dir, project_key, state_dir, write_whole
 
 FORMAT = 1
 MAX_PLUGIN_BYTES = 10_000_000
@@ -62,7 +62,7 @@ def grant_trust(root: Path, requested: dict[str, Any]) -> None:
     """Trust exactly these settings, which are `Settings.untrusted`. Any change to them needs trust again."""
     try:
         private_dir(_record(root).parent)
-        _record(root).write_text(json.dumps(_entry(requested)))
+        write_whole(_record(root), json.dumps(_entry(requested)).encode())
     except OSError as error:
         raise UsageError(f"Cannot record trust: {error}. Make that folder writable, or set XDG_STATE_HOME.") from None
 

@@ -56,6 +56,8 @@ class Project(Folder):
 
     def upward(self) -> list[Folder]:
         """This folder and those around it, as far as the top."""
+        if self.path == self.top:  # As it usually is, and this is asked before every command.
+            return [self]
         return [self, *(Folder(path) for path in self.path.parents if path.is_relative_to(self.top))]
 
 

@@ -41,7 +41,8 @@ def web_tools(workspace: Workspace) -> list[Tool]:
                 raise
         finally:
             gate.stop_asking()
-        for blocked in gate.take_refusals():
+        if refusals := gate.take_refusals():
+            blocked = refusals[0]
             return Output(
                 f"error: {blocked.explanation}", is_error=True, summary="host not allowed", needs=blocked.rule
             )

@@ -5,10 +5,18 @@ filters that a repository configures, so they are switched off, and submodules a
 """
 
 import os
+from typing import NamedTuple
 
 from assay.workspace.snapshots.git import GitError, Repository
 
 MAX_SECONDS = 1.0
+
+
+class Status(NamedTuple):
+    # Empty for a detached HEAD.
+    branch: str
+    # The changed and new paths in the folder, relative to it.
+    uncommitted: list[str]
 
 
 def branch(repository: Repository) -> str | None:
@@ -19,8 +27,8 @@ def branch(repository: Repository) -> str | None:
         return None
 
 
-def uncommitted(repository: Repository) -> list[str] | None:
-    """The changed and new paths in the folder, relative to it. None where git cannot say, or not quickly."""
+def status(repository: Repository) -> Status | None:
+    """None where git cannot say, or not quickly."""
     try:
         keys = os.fsdecode(repository.run("config", "--list", "--name-only", "-z", timeout=MAX_SECONDS)).split("\0")
         filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
@@ -29,8 +37,11 @@ def uncommitted(repository: Repository) -> list[str] | None:
         off = [
             word for name in filters for key in ("clean", "process", "required") for word in ("-c", f"{name}.{key}=")
         ]
-        status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "--", ".")
-        listing = os.fsdecode(repository.run(*off, *status, timeout=MAX_SECONDS))
+        flags = ("--porcelain", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=all")
+        listing = os.fsdecode(repository.run(*off, "status", *flags, "--", ".", timeout=MAX_SECONDS))
     except GitError:
         return None
-    return [record[3:].removeprefix(repository.prefix) or "." for record in listing.split("\0") if record]
+    # The first is `## main...origin/main`, `## No commits yet on main` or `## HEAD (no branch)`.
+    head, *records = (record[3:] for record in listing.split("\0") if record)
+    name = "" if head.endswith(" (no branch)") else head.partition("...")[0].split()[-1]
+    return Status(name, [record.removeprefix(repository.prefix) or "." for record in records])

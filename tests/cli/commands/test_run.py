@@ -155,6 +155,13 @@ def test_import_and_help_load_almost_nothing():
     assert not {"asyncio", "dataclasses", "json"} & helping
 
 
+def test_a_question_loads_neither_the_snapshots_nor_the_judge(project):
+    with ChatServer("ok") as server:
+        loaded = loaded_by(f"from assay.cli.main import main; main({['-C', str(project), 'run', 'x', *server.flags]})")
+    assert "assay.coder.receipt" in loaded
+    assert not {"sqlite3", "assay.workspace.snapshots.journal", "assay.checks.verdict.judge"} & loaded
+
+
 def test_a_headless_run_loads_no_heavy_library(project):
     with ChatServer(bash("echo hi"), "ok") as server:
         loaded = loaded_by(f"from assay.cli.main import main; main({['-C', str(project), 'run', 'x', *server.flags]})")

@@ -32,5 +32,9 @@ def auth_methods(client: schema.ClientCapabilities | None) -> list[schema.Termin
 
 def require_model(settings: Settings) -> None:
     """Raise if no model is named and none can be chosen. A named model that lacks its key raises as it is opened."""
-    if not settings.model and not find_spec("xllamacpp") and choose_model(settings.base_url)[0] == "local":
+    if (
+        not settings.model
+        and not find_spec("xllamacpp")
+        and choose_model(settings.base_url, settings.api_key)[0] == "local"
+    ):
         raise NotSignedInError("Assay found no API key and no running Ollama.")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from assay.bridges.batch.tasks import Task
 from assay.errors import UsageError
 from assay.workspace.snapshots.coverage import is_only_an_environment, is_source
 from assay.workspace.snapshots.entries import is_file
-from assay.workspace.snapshots.git import Repository, Tracked
+from assay.workspace.snapshots.git import HOOK_VARIABLES, GitError, Repository, Tracked, run_git
 from assay.workspace.snapshots.snapshots import Snapshots
 
 GIT_SECONDS = 1_800
@@ -35,7 +34,7 @@ def make_copy(task: Task, copy: Path) -> None:
         return
     commit = task.commit or "HEAD"
     if task.is_local:
-        found = _git("-C", task.repo, "rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}", fine=(0, 1))
+        found = _git("-C", task.repo, "rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}", accept=(0, 1))
         if not (commit := found.decode().strip()):
             raise UsageError(f"{task.repo} has no commit {task.commit}. Fetch it there, or correct the task.")
     _git("init", "-q", copy)
@@ -93,7 +92,7 @@ def _ignored(added: list[str], root: Path, git_dir: Path) -> set[str]:
 
     def ignored_among(paths: Iterable[str]) -> set[str]:
         asked = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
-        said = _git("-C", root, "--work-tree=.", "check-ignore", "-z", "--stdin", stdin=asked, env=env, fine=(0, 1))
+        said = _git("-C", root, "--work-tree=.", "check-ignore", "-z", "--stdin", stdin=asked, env=env, accept=(0, 1))
         return {path.removeprefix("./") for path in os.fsdecode(said).split("\0")[:-1]}
 
     ignored = ignored_among(added)
@@ -105,18 +104,13 @@ def _ignored(added: list[str], root: Path, git_dir: Path) -> set[str]:
 
 
 def _git(
-    *words: str | Path, stdin: bytes = b"", env: dict[str, str] | None = None, fine: tuple[int, ...] = (0,)
+    *words: str | Path, stdin: bytes = b"", env: dict[str, str] | None = None, accept: tuple[int, ...] = (0,)
 ) -> bytes:
-    # Inside a git hook these name the user's own repository.
-    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    if not shutil.which("git"):
+        raise UsageError("A batch needs git. Install it.")
+    inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
     environment = inherited | {"GIT_TERMINAL_PROMPT": "0"} | (env or {})
     try:
-        done = subprocess.run(["git", *words], input=stdin, capture_output=True, env=environment, timeout=GIT_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"git took over {GIT_SECONDS // 60} minutes. Use a local clone.") from None
-    except FileNotFoundError:
-        raise UsageError("A batch needs git. Install it.") from None
-    if done.returncode not in fine:
-        said = done.stderr.decode(errors="replace").strip()[-400:]
-        raise UsageError(f"git failed ({said}). Check the task's repo and commit.")
-    return done.stdout
+        return run_git(["git", *words], None, stdin, environment, GIT_SECONDS, accept)
+    except GitError as error:
+        raise UsageError(f"{error} Check the task's repo and commit, or use a local clone.") from None

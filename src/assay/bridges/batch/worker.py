@@ -21,6 +21,7 @@ from assay.core.events import Event, Finished, Notice, json_line
 from assay.core.messages import JsonObject
 from assay.core.schema.values import build
 from assay.errors import AssayError, UsageError
+from assay.places import write_whole
 from assay.project.settings import load_settings
 from assay.version import VERSION
 from assay.wording import listed
@@ -63,8 +64,7 @@ def main(scratch: Path) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
             return
     report |= {"seconds": round(time.monotonic() - started, 2), "host": os.uname().nodename}
-    (scratch / "report.new").write_text(json.dumps(report))
-    (scratch / "report.new").replace(scratch / "report")
+    write_whole(scratch / "report", json.dumps(report).encode())
 
 
 async def _work(job: Job, scratch: Path, log: _Log) -> None:

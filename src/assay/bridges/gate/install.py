@@ -1,14 +1,13 @@
 """Add the gate to an agent's settings in a project, or take it out, and leave every other setting as it is."""
 
 import json
-import os
 import re
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from assay.bridges.gate.hosts import HOSTS
 from assay.errors import UsageError
+from assay.places import write_whole
 from assay.text import Text, decode_file
 
 MAX_FILE_BYTES = 5_000_000
@@ -27,14 +26,7 @@ class Rewrite(NamedTuple):
             target.unlink()
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
-        try:
-            draft.write_bytes(self.old.encode(self.new or "{}\n"))
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(target, self.old.encode(self.new or "{}\n"), private=False)
 
 
 def plan_install(root: Path, agent: str, command: str) -> list[Rewrite]:

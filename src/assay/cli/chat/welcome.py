@@ -15,7 +15,7 @@ from assay.errors import UsageError, missing_extra
 from assay.models.providers import choose_model, open_model, split_spec
 from assay.models.providers.builtin import PROVIDERS
 from assay.models.providers.record import KEYRING_SERVICE, Provider
-from assay.places import private_dir, state_dir
+from assay.places import private_dir, state_dir, write_whole
 from assay.project import trust
 from assay.project.settings import Settings, load_settings, user_file
 from assay.text import read_text
@@ -141,7 +141,7 @@ class Welcome:
             text = added + (read_text(path) if path.exists() else "")
             tomllib.loads(text)
             private_dir(path.parent)
-            path.write_text(text, encoding="utf-8")
+            write_whole(path.resolve(), text.encode(), private=False)
         except (OSError, tomllib.TOMLDecodeError) as error:
             self._printer.note(f"The choice could not be saved in {path}: {error}", "warning")
         else:

@@ -27,6 +27,7 @@ from assay.policy.redaction import Redactor
 from assay.project.settings import Settings, load_settings
 from assay.toolchains.detection import choose_checks
 from assay.workspace.merge_base import commit_to_compare
+from assay.workspace.snapshots.git import HOOK_VARIABLES
 from assay.workspace.workspace import Workspace
 
 _NEED_A_CHANGE = {"require": "--require", "mutants": "--mutants"}
@@ -39,8 +40,7 @@ def main(args: Namespace, settings: Settings) -> int:
         raise UsageError("--no-check would leave `assay check --base` nothing to do. Leave it out.")
     if args.base is None and (given := [flag for name, flag in _NEED_A_CHANGE.items() if args.flags.get(name)]):
         raise UsageError(f"{given[0]} is about a change, so say what to compare with, as in: --base HEAD")
-    # In a git hook these lead to the user's index, and a test that runs git would use it.
-    for name in ("GIT_INDEX_FILE", "GIT_DIR", "GIT_WORK_TREE"):
+    for name in HOOK_VARIABLES:  # A test that runs git would use them.
         os.environ.pop(name, None)
     commit = None if args.base is None else commit_to_compare(args.root, args.base)
     progress = Progress(_for_text(sys.stderr))

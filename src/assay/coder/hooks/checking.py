@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, TypeAlias
 from assay.checks.baseline import Split
 from assay.checks.results import CheckResult
 from assay.checks.verdict.decide import Facts, judgement_of
-from assay.checks.verdict.feedback import Objections, account
 from assay.checks.verdict.judgement import Judgement
 from assay.coder.hooks.recording import Recorder
 from assay.core.approval import Approval
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from assay.checks.change import Base, Change
     from assay.checks.run.runner import CheckRunner
     from assay.checks.tampering.pending import PendingChanges
+    from assay.checks.verdict.feedback import Objections
     from assay.checks.verdict.judge import Rules
 
 Confirm: TypeAlias = Callable[[str], Awaitable[bool] | bool]
@@ -41,8 +41,9 @@ Confirm: TypeAlias = Callable[[str], Awaitable[bool] | bool]
 
 @dataclass
 class _TurnState:
-    objections: Objections
     session: str = ""
+    # What the model has been told, from its first stop on.
+    objections: "Objections | None" = None
     # Both are fixed just before the project can first change.
     base: "Base | None" = None
     checks: Sequence[Check] = ()
@@ -78,7 +79,7 @@ class Checking(Hook):
     ) -> None:
         self._workspace, self._settings, self._recorder, self._policy = workspace, settings, recorder, policy
         self._interactive, self._confirm, self._other_hooks = interactive, confirm_test_changes, other_hooks
-        self._turn = _TurnState(self._no_objections())
+        self._turn = _TurnState()
         # The last turn that fixed a base.
         self._earlier: _TurnState | None = None
         self._continued: _TurnState | None = None
@@ -107,7 +108,7 @@ class Checking(Hook):
 
     def begin_turn(self, session: str = "") -> None:
         """Does no work. Test changes that nobody accepts are saved under `session`, if one is given."""
-        self._turn = _TurnState(self._no_objections(), session)
+        self._turn = _TurnState(session)
         if self._continued:
             self._turn.base, self._turn.checks = self._continued.base, self._continued.checks
             self._turn.accepted = self._continued.accepted
@@ -127,7 +128,7 @@ class Checking(Hook):
         return last if last and last.tree == await self.runner.tree() else None
 
     def end_turn(self) -> None:
-        turn, self._turn = self._turn, _TurnState(self._no_objections())
+        turn, self._turn = self._turn, _TurnState()
         if turn.base and turn.last:
             from assay.checks.verdict.saved import SavedVerdict, save_verdict
 
@@ -140,7 +141,7 @@ class Checking(Hook):
 
     def forget_objections(self) -> None:
         """For a fresh attempt within the turn, whose model has been told nothing yet."""
-        self._turn.objections = self._no_objections()
+        self._turn.objections = None
 
     async def base(self) -> "Base":
         """Fix the turn's base and its checks now, unless that is done."""
@@ -210,6 +211,7 @@ class Checking(Hook):
     async def explain(self, results: Sequence[CheckResult], emit: Emit) -> str:
         """The results for the model, with each failure labelled as new or old once files have changed."""
         from assay.checks.evidence.gather import lines_never_run
+        from assay.checks.verdict.feedback import account
 
         change = await self._change(emit)
         if not change.paths:
@@ -281,6 +283,10 @@ class Checking(Hook):
         """What to tell a model that wants to stop, if anything."""
         if self._policy.read_only or self._policy.is_planning:
             return None
+        from assay.checks.verdict.feedback import Objections
+
+        if self._turn.objections is None:
+            self._turn.objections = Objections(self._settings.check_retries, required=bool(self._settings.check))
         objections = self._turn.objections
         if objections.used and objections.may_retry and (split := await self._still_failing(emit)):
             return objections.to_repeat(split)
@@ -396,9 +402,6 @@ class Checking(Hook):
                 if not self._workspace.snapshots.left_out.isdisjoint(map(str, (path, *path.parents))):
                     return str(path)
         return None
-
-    def _no_objections(self) -> Objections:
-        return Objections(self._settings.check_retries, required=bool(self._settings.check))
 
     @cached_property
     def _pending(self) -> "PendingChanges":

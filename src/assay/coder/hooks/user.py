@@ -69,13 +69,14 @@ class UserHooks(Hook):
         output = await proceed(call)
         facts |= {"result": output.text, "is_error": output.is_error}
         paths = self._paths(call.arguments)
-        for path in [] if output.is_error else paths:
-            self._rewrites.know(path)
+        if not output.is_error:
+            for path in paths:
+                self._rewrites.know(path)
         # A formatter would only complain that a deleted file is missing.
         was_deleted = call.tool.traits.edits_one_file and not output.is_error and not all(map(os.path.exists, paths))
         said = []
-        for name in [] if was_deleted else self.matching("after_tool", call.tool.name):
-            if objection := await self.run(name, facts):
+        for name in self.matching("after_tool", call.tool.name):
+            if not was_deleted and (objection := await self.run(name, facts)):
                 said.append(objection)
         return replace(output, text="\n\n".join([output.text, *self._rewrites.take_notes(), *said]))
 

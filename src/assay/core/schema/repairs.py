@@ -1,9 +1,10 @@
-"""Mend the near misses that a schema makes unambiguous. Nothing here judges a value: a validator does that next."""
+"""Fix the near misses that a schema makes unambiguous. Nothing here judges a value: a validator does that next."""
 
 import json
 import math
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from assay.core.messages import JsonObject
 
@@ -21,7 +22,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 def with_right_names(value: Any, schema: JsonObject) -> Any:
-    """Mend names in the wrong case, which a validator might drop unnoticed."""
+    """Fix names in the wrong case, which a validator might drop unnoticed."""
     return _Repairer(schema, renames=True).repair(value, schema, 0)
 
 
@@ -53,14 +54,17 @@ def kinds_of(schema: JsonObject) -> list[str]:
     return [kind for kind in kinds if isinstance(kind, str)] if isinstance(kinds, list) else []
 
 
-def follow(reference: Any, root: JsonObject) -> Any:
-    """What a `$ref` into the same schema points at, or None."""
-    if not isinstance(reference, str) or not reference.startswith("#"):
+def follow(reference: Any, root: JsonObject) -> JsonObject | None:
+    """What a reference points at, if that is in this schema."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
-    target: Any = root
-    for step in reference.split("/")[1:]:
-        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-    return target
+    node: Any = root
+    try:
+        for step in unquote(reference).split("/")[1:]:
+            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node if isinstance(node, dict) else None
 
 
 class _Repairer:
@@ -133,7 +137,7 @@ class _Repairer:
         kinds = kinds_of(option)
         if not any(has_type(value, kind) for kind in kinds):
             if self._converts:
-                value = next((mended for kind in kinds if has_type(mended := _as_type(value, kind), kind)), value)
+                value = next((converted for kind in kinds if has_type(converted := _as_type(value, kind), kind)), value)
             elif self._rounds and type(value) is float and "integer" in kinds:
                 value = _as_type(value, "integer")
         if self._converts and (choices := _choices(option)) and value not in choices:

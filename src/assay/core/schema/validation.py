@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from assay.core.messages import JsonObject
 from assay.core.schema.repairs import MAX_DEPTH, follow, has_type, kinds_of, repair, with_right_names
+from assay.wording import shortened
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ def with_repairs(value: Any, schema: JsonObject, validate: Callable[[Any], T]) -
         return repaired, validate(repaired)
     except InvalidValueError as refusal:
         problem = refusal
-    if renamed != value:  # What looked like a slip in a name may have been meant.
+    if renamed != value:  # What looked like a mistake in a name may have been meant.
         try:
             return value, validate(value)
         except InvalidValueError:
@@ -75,8 +76,7 @@ def check_names(value: JsonObject, known: Collection[str], prefix: str = "") -> 
 
 
 def shown(value: Any, limit: int = 60) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= limit else text[:limit] + "…"
+    return shortened(json.dumps(value, ensure_ascii=False, default=str), limit)
 
 
 def _check_depth(value: Any) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import dataclasses
-import datetime
 import enum
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
@@ -73,7 +72,7 @@ def to_json(value: Any, otherwise: Callable[[Any], Any] = str) -> Any:
             return value.model_dump(mode="json")
         if isinstance(value, bytes | bytearray | memoryview):
             return base64.b64encode(value).decode()
-        if isinstance(value, datetime.date | datetime.time):
+        if hasattr(type(value), "isoformat"):  # A date or a time.
             return value.isoformat()
         # As `dict()` does, take anything with keys for a mapping, such as a database's row.
         if isinstance(value, Mapping) or (hasattr(type(value), "keys") and hasattr(value, "__getitem__")):

@@ -5,13 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeVar
 
 from assay.core.messages import AssistantMessage, Attachment, Message, Opaque, ToolResult, UserMessage
 from assay.core.model import Request
-
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_Carrier = TypeVar("_Carrier", UserMessage, ToolResult)
+from assay.core.tools import PORTABLE_NAME
 
 
 def portable_history(
@@ -33,7 +30,7 @@ def portable_history(
                 ids[call.id] = (
                     call.id if uses[call.id] == 1 and legal_id(call.id) else _derived_id(call.id, uses[call.id])
                 )
-                unchanged = ids[call.id] == call.id and _NAME.fullmatch(call.name)
+                unchanged = ids[call.id] == call.id and PORTABLE_NAME.fullmatch(call.name)
                 calls.append(call if unchanged else replace(call, id=ids[call.id], name=_legal_name(call.name)))
             if tuple(calls) != message.calls or (message.opaque and not replays(message.opaque)):
                 message = replace(message, calls=tuple(calls), opaque=None)
@@ -42,11 +39,9 @@ def portable_history(
             continue
         if isinstance(message, ToolResult):
             new_id = ids.get(message.call_id, message.call_id)
-            if new_id != message.call_id or not _NAME.fullmatch(message.name):
+            if new_id != message.call_id or not PORTABLE_NAME.fullmatch(message.name):
                 message = replace(message, call_id=new_id, name=_legal_name(message.name))
-            history.append(_sendable(message, takes))
-        else:
-            history.append(_sendable(message, takes))
+        history.append(_sendable(message, takes))
     if history and not isinstance(history[0], UserMessage):
         history.insert(0, UserMessage("(The conversation begins.)"))
     return history
@@ -71,7 +66,7 @@ def is_image(attachment: Attachment) -> bool:
     return attachment.media_type.startswith("image/")
 
 
-def _sendable(message: _Carrier, takes: Callable[[Attachment], bool]) -> _Carrier:
+def _sendable(message: UserMessage | ToolResult, takes: Callable[[Attachment], bool]) -> Message:
     if not message.attachments and message.text and not message.text.isspace():
         return message
     notes: list[str] = [
@@ -91,4 +86,4 @@ def _derived_id(call_id: str, use: int) -> str:
 
 
 def _legal_name(name: str) -> str:
-    return name if _NAME.fullmatch(name) else "_" + re.sub(r"[^A-Za-z0-9_-]", "_", name)[:63]
+    return name if PORTABLE_NAME.fullmatch(name) else "_" + re.sub(r"[^A-Za-z0-9_-]", "_", name)[:63]

@@ -172,9 +172,8 @@ def _without_nulls(item: JsonObject) -> JsonObject:
 def _items(message: Message) -> list[JsonObject]:
     if isinstance(message, AssistantMessage):
         received = list(message.opaque.data) if message.opaque else []
-        if received and [i.get("call_id") for i in received if i["type"] == "function_call"] == [
-            c.id for c in message.calls
-        ]:
+        received_ids = [item.get("call_id") for item in received if item["type"] == "function_call"]
+        if received and received_ids == [call.id for call in message.calls]:
             return received
         said = [{"type": "message", "role": "assistant", "content": message.text}] if message.text.strip() else []
         return said + [

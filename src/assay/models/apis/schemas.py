@@ -6,9 +6,9 @@ These only guide the model: Assay validates calls and answers against the origin
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
-from urllib.parse import unquote
 
 from assay.core.messages import JsonObject
+from assay.core.schema.repairs import follow
 
 MAX_DEPTH = 40
 # References that are written out can multiply, so a plain schema stops going into detail after this many parts.
@@ -27,12 +27,12 @@ def object_schema(schema: JsonObject) -> JsonObject:
     root = _repaired(schema, schema)
     branches = [branch for combiner in _COMBINERS for branch in root.pop(combiner, ())]
     if "$ref" in root:
-        root = _repaired(_target(root.pop("$ref"), schema), schema) | root
+        root = _repaired(follow(root.pop("$ref"), schema), schema) | root
         branches += [branch for combiner in _COMBINERS for branch in root.pop(combiner, ())]
     properties = root.get("properties", {})
     for branch in branches:
         if "$ref" in branch:
-            branch = _repaired(_target(branch["$ref"], schema), schema)
+            branch = _repaired(follow(branch["$ref"], schema), schema)
         properties = branch.get("properties", {}) | properties
     kept = {keyword: value for keyword, value in root.items() if keyword not in ("enum", "const", "not", "$ref")}
     if "required" in kept:
@@ -115,7 +115,7 @@ def _repaired(node: Any, root: JsonObject, depth: int = 0) -> JsonObject:
 
 def _is_usable(keyword: str, value: Any, root: JsonObject) -> bool:
     if keyword == "$ref":
-        return _target(value, root) is not None
+        return follow(value, root) is not None
     if keyword in ("required", "enum", "examples"):
         return isinstance(value, list) and (bool(value) or keyword == "required")
     if keyword in ("description", "title", "pattern", "format"):
@@ -123,19 +123,6 @@ def _is_usable(keyword: str, value: Any, root: JsonObject) -> bool:
     if keyword.startswith(("min", "max", "exclusiveM", "multipleOf")):
         return type(value) in (int, float)
     return keyword not in ("$schema", "$id", "additionalItems")
-
-
-def _target(reference: Any, root: JsonObject) -> JsonObject | None:
-    """What a reference points at, if that is in this schema."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    node: Any = root
-    try:
-        for step in unquote(reference).split("/")[1:]:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node if isinstance(node, dict) else None
 
 
 def _any_of(branches: Any) -> JsonObject:
@@ -152,7 +139,7 @@ def _plain(node: JsonObject, root: JsonObject, inside: tuple[str, ...], parts: I
     if reference := node.get("$ref"):
         if reference in inside:
             return {"type": "object"} | plain
-        return _plain(_repaired(_target(reference, root), root), root, (*inside, reference), parts) | plain
+        return _plain(_repaired(follow(reference, root), root), root, (*inside, reference), parts) | plain
 
     def inner(child: JsonObject) -> JsonObject:
         return _plain(child, root, (*inside, ""), parts)

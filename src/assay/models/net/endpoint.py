@@ -92,6 +92,8 @@ class Endpoint:
             ):
                 self._has_answered = True
                 log.debug("%s%s: HTTP %d", self.origin, path, response.status)
+                if body is None and response.status == 404:  # A look-up that this server lacks needs no diagnosis.
+                    raise ServiceError(f"{self.origin} has nothing at {path}.", response.status)
                 await self._raise_for_status(response)
                 size, chunk = 0, b"-"
                 while chunk:

@@ -187,7 +187,7 @@ class _Connection(asyncio.Protocol):
 
     def start_next(self) -> bool:
         """Get ready for another request, if the last was read to its end and both sides allow one."""
-        if not self._http.our_state is self._http.their_state is h11.DONE:
+        if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
             return False
         self._http.start_next_cycle()
         return True

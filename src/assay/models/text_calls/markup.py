@@ -116,7 +116,10 @@ def _gemma(text: str, position: int) -> _Parsed:
         token = _matched(_GEMMA_TOKEN, text, position)
         _, string, key, other = token.groups()
         pieces.append(other or json.dumps(key or string))
-        depth += (other == "{") - (other == "}")
+        if other == "{":
+            depth += 1
+        elif other == "}":
+            depth -= 1
         position = token.end()
     return [(head[1], _object(_decode("".join(pieces), 0)[0]))], position
 

@@ -1,7 +1,6 @@
 """Send a request again when the failure was the service's, and correct the model when it was the model's."""
 
 import asyncio
-import random
 from dataclasses import replace
 
 from assay.core.events import Emit, Retrying
@@ -44,6 +43,8 @@ class Retry(ModelWrapper):
 
     def _wait(self, error: TransientError, failures: int) -> float:
         """Seconds until the next try. Raises if there is to be none."""
+        import random
+
         if (error.retry_after or 0) > MAX_HINT_SECONDS:
             verdict = f"It asks for a wait of {(error.retry_after or 0) / 60:.0f} minutes."
         elif failures >= self._retries:

@@ -1,7 +1,6 @@
 """The commands that a Python project states for itself, in tox, nox or its CI workflow."""
 
 import ast
-import configparser
 import re
 import shlex
 import warnings
@@ -71,6 +70,8 @@ def _variables(lines: list[str]) -> dict[str, str]:
 
 
 def _tox_ini(project: Project) -> Iterator[_Job]:
+    import configparser
+
     legacy = project.value("pyproject.toml", "tool", "tox", "legacy_tox_ini")
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:

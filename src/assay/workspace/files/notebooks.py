@@ -7,6 +7,7 @@ from typing import Any
 from assay.errors import ToolError
 from assay.escapes import strip_escapes
 from assay.text import Text
+from assay.workspace.diffs import split_at_feeds
 from assay.workspace.files.editing import Edited, replace
 from assay.workspace.files.matching import NoMatchError
 
@@ -81,7 +82,7 @@ def _dump_like(old: str, content: str, ascii_only: bool) -> str:
     layout = re.fullmatch(r"\[(\s*).*?(\s*)\]", old, re.DOTALL)
     if not layout:
         return json.dumps(content, ensure_ascii=ascii_only)
-    lines = [json.dumps(line, ensure_ascii=ascii_only) for line in re.findall(r"[^\n]*\n|[^\n]+", content)]
+    lines = [json.dumps(line, ensure_ascii=ascii_only) for line in split_at_feeds(content)]
     return f"[{layout[1]}{(',' + (layout[1] or ' ')).join(lines)}{layout[2]}]" if lines else "[]"
 
 

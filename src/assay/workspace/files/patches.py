@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from assay.errors import ToolError
 from assay.spelling import folded
@@ -13,10 +13,13 @@ from assay.workspace.diffs import common_ends
 from assay.workspace.files.matching import plain
 from assay.workspace.files.mismatch import not_found
 
+Action: TypeAlias = Literal["add", "update", "delete"]
+
 MAX_FILES = 200
 MAX_HUNKS = 500
 
 _SECTION = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*)")
+_ACTIONS: dict[str, Action] = {"Add": "add", "Update": "update", "Delete": "delete"}
 _MOVE = re.compile(r"\*\*\* Move to: *(\S.*)")
 _LINE_NUMBERS = re.compile(r"-\d+(?:,\d+)? \+\d+(?:,\d+)? @@")
 _FORM = "Start each file's section with `*** Add File: PATH`, `*** Update File: PATH` or `*** Delete File: PATH`."
@@ -40,7 +43,7 @@ class Hunk:
 class Section:
     """What a patch does to one file. A new file's text is the `+` side of its only hunk."""
 
-    action: Literal["add", "update", "delete"]
+    action: Action
     path: str
     move_to: str = ""
     hunks: list[Hunk] = field(default_factory=list)
@@ -64,14 +67,13 @@ def parse(patch: str) -> list[Section]:
     sections: list[Section] = []
     for number in range(start, end):
         if header := _SECTION.fullmatch(marks[number]):
-            _finish(sections)
-            actions: dict[str, Literal["add", "update", "delete"]] = {"Add": "add", "Update": "update"}
-            sections.append(Section(actions.get(header[1], "delete"), header[2]))
+            sections.append(Section(_ACTIONS[header[1]], header[2]))
         elif sections:
             _add_line(sections[-1], lines[number], number + 1)
         elif marks[number]:
             raise ToolError(f"line {number + 1} of the patch belongs to no file. {_FORM}")
-    _finish(sections)
+    for section in sections:
+        _finish(section)
     if not 1 <= len(sections) <= MAX_FILES:
         raise ToolError(f"a patch must name 1 to {MAX_FILES} files. {_FORM}")
     return sections
@@ -191,13 +193,12 @@ def _add_line(section: Section, line: str, number: int) -> None:
         raise ToolError(f"{section.path} has over {MAX_HUNKS} hunks. Use several patches, or a script.")
 
 
-def _finish(sections: list[Section]) -> None:
+def _finish(section: Section) -> None:
     """An empty line is context whose space was dropped. At a hunk's end, it only sets the next one apart."""
-    for section in sections[-1:]:
-        for hunk in section.hunks:
-            while hunk.lines and not hunk.lines[-1]:
-                hunk.lines.pop()
-            hunk.lines = [line or " " for line in hunk.lines]
-        section.hunks = [hunk for hunk in section.hunks if hunk.lines]
-        if section.action == "update" and not (section.hunks or section.move_to):
-            raise ToolError(f"the section for {section.path} changes nothing. Add a hunk, or leave it out.")
+    for hunk in section.hunks:
+        while hunk.lines and not hunk.lines[-1]:
+            hunk.lines.pop()
+        hunk.lines = [line or " " for line in hunk.lines]
+    section.hunks = [hunk for hunk in section.hunks if hunk.lines]
+    if section.action == "update" and not (section.hunks or section.move_to):
+        raise ToolError(f"the section for {section.path} changes nothing. Add a hunk, or leave it out.")

@@ -10,14 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from assay.errors import ToolError
-from assay.wording import listed
+from assay.wording import listed, shortened
 from assay.workspace.sandbox.outcomes import MAX_REPORT_BYTES, Blocked, Limits, Remains, Report
-from assay.workspace.sandbox.output import CHUNK_BYTES, Log, clean
+from assay.workspace.sandbox.output import CHUNK_BYTES, LAST_READ_BYTES, Log, clean
 
 MAX_LOG_BYTES = 8 * 1024 * 1024
 MAX_ENDED_JOBS = 20
 _TAIL_BYTES = 128 * 1024
-_LAST_READ_BYTES = 1024 * 1024
 _STOP_SECONDS = 5
 _TITLE_CHARS = 100
 
@@ -51,8 +50,7 @@ class Job:
 
     @property
     def title(self) -> str:
-        line = " ".join(self.command.split())
-        return line if len(line) <= _TITLE_CHARS else line[: _TITLE_CHARS - 1] + "…"
+        return shortened(" ".join(self.command.split()), _TITLE_CHARS)
 
     @property
     def state(self) -> str:
@@ -111,13 +109,10 @@ class Job:
                     selector.unregister(pipe)
                 if channel in ready and not self._hear(channel.recv(CHUNK_BYTES), limits, on_change):
                     break
-            drained = 0
-            while (
-                pipe is not None
-                and drained < _LAST_READ_BYTES
-                and (size := self._keep(os.read(pipe, CHUNK_BYTES), log))
-            ):
-                drained += size
+            if pipe is not None:
+                drained = 0
+                while drained < LAST_READ_BYTES and (size := self._keep(os.read(pipe, CHUNK_BYTES), log)):
+                    drained += size
 
     def _keep(self, data: bytes, log: Log) -> int:
         if log.size > MAX_LOG_BYTES:

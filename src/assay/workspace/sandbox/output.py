@@ -9,6 +9,8 @@ from assay.escapes import strip_escapes
 KEPT_BYTES = 256 * 1024
 MAX_SAVED_BYTES = 32 * 1024 * 1024
 CHUNK_BYTES = 64 * 1024
+# More than any pipe holds, so that the last read has an end even while a background job goes on printing.
+LAST_READ_BYTES = 1024 * 1024
 
 
 def clean(data: bytes | bytearray) -> str:

@@ -18,14 +18,12 @@ from assay.errors import ToolError
 from assay.workspace.network.gate import Gate, wait_for
 from assay.workspace.sandbox.inside import protocol
 from assay.workspace.sandbox.outcomes import MAX_REPORT_BYTES, Limits, Remains, Report
-from assay.workspace.sandbox.output import CHUNK_BYTES
+from assay.workspace.sandbox.output import CHUNK_BYTES, LAST_READ_BYTES
 
 START_SECONDS = 30
 _CLOSE_SECONDS = 5
 KILLED = 137
 _STOP_SECONDS = 4
-# More than any pipe holds, so that the last read has an end even while a background job goes on printing.
-_LAST_READ_BYTES = 1024 * 1024
 
 INTERPRETER = Path(os.path.realpath(sys.executable))
 LIBRARY = Path(__file__).resolve().parents[3]
@@ -154,7 +152,7 @@ class SandboxProcess:
                         channel.shutdown(socket.SHUT_WR)
                     await asyncio.wait([report], timeout=_STOP_SECONDS)
                 drained = 0
-                while pipe_open and drained < _LAST_READ_BYTES and (size := read()):
+                while pipe_open and drained < LAST_READ_BYTES and (size := read()):
                     drained += size
             first = Report.parse(report.result() if report.done() else b"")
             if first.processes and not timed_out:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from assay import places
 from assay.wording import listed
 from assay.workspace.fence import SETTINGS_NAMES, Fence
-from assay.workspace.sandbox.repository import Repository, is_routine
+from assay.workspace.sandbox.repository import GitLayout, is_routine
 from assay.workspace.sandbox.scratch import PREFIX
 
 MAX_WATCHED = 2000
@@ -36,7 +36,7 @@ class ProtectedPaths:
             return fence.holds(path) or any(part.startswith(PREFIX) for part in path.parts)
 
         paths = fence.protected()
-        repositories = list(dict.fromkeys(Repository.around(path.parent) for path in paths if path.name == ".git"))
+        repositories = list(dict.fromkeys(GitLayout.around(path.parent) for path in paths if path.name == ".git"))
         controls, watched = [path for path in paths if path.name != ".git" and not _is_state(path)], []
         for repository in repositories:
             closed, exposed = repository.controls(is_writable)

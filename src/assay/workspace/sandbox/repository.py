@@ -31,7 +31,9 @@ _PLAIN_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Repository:
+class GitLayout:
+    """Found from the files alone, without running git."""
+
     # The `.git` folder or file of the project, or of the repository that the project is part of.
     marker: Path
     # What a commit writes to. A worktree has its own folder and a common one.
@@ -40,16 +42,16 @@ class Repository:
     elsewhere: Path | None = None
 
     @staticmethod
-    def around(root: Path) -> "Repository":
+    def around(root: Path) -> "GitLayout":
         for folder in (root, *root.parents):
             marker = folder / ".git"
             if os.path.isdir(marker) and not marker.is_symlink():
-                return Repository(marker, (marker,))
+                return GitLayout(marker, (marker,))
             if os.path.isfile(marker) and (folders := _linked_folders(marker)):
-                return Repository(marker, folders)
+                return GitLayout(marker, folders)
             if os.path.exists(marker):
-                return Repository(marker, (), _git_folder_of(marker))
-        return Repository(root / ".git", ())
+                return GitLayout(marker, (), _git_folder_of(marker))
+        return GitLayout(root / ".git", ())
 
     def controls(self, is_writable: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
         """Hooks, configuration and the pointers that lead git to them, whether or not they exist.
@@ -129,10 +131,10 @@ def _named_in_config(top: Path, common: Path, _config_time: int) -> tuple[Path, 
     files = (common / "config", Path.home() / ".gitconfig", user_folder("XDG_CONFIG_HOME", ".config") / "git/config")
     if not any(re.search(r"(?i)hookspath|fsmonitor|\[include", _head(file)) for file in files):
         return ()
-    from assay.workspace.snapshots.git import Repository as Git
+    from assay.workspace.snapshots.git import Repository
 
     try:
-        words = Git(str(top), str(top), str(top)).run("config", "--list", "--show-origin", "-z").split(b"\0")
+        words = Repository(str(top), str(top), str(top)).run("config", "--list", "--show-origin", "-z").split(b"\0")
     except AssayError:
         return ()
     found = []

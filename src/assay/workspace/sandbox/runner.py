@@ -182,9 +182,9 @@ class Runner:
                         f"Job {job.number} runs on in another sandbox. Its ports still answer, "
                         "but kill does not reach it: stop it with the jobs tool."
                     )
-        for port in (
-            sorted(request.grants.served - self._told) if sandbox.loopback and not request.grants.read_only else ()
-        ):
+        if not sandbox.loopback or request.grants.read_only:
+            return done
+        for port in sorted(request.grants.served - self._told):
             if not self.pool.is_served(port):
                 self._told.add(port)
                 done = done.noting(f"Port {port} is in use on the host, so serve({port}) cannot publish it.")

@@ -1,14 +1,16 @@
-"""What snapshots ask of git. It only ever reads: the index, the refs and the working files stay as they are."""
+"""Running git outside the sandbox. A `Repository` only reads: its index, refs and files stay as they are."""
 
 import os
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from assay.errors import AssayError
 
 GIT_SECONDS = 120
+# Inside a git hook, these lead git to the user's own repository and index.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class GitError(AssayError):
@@ -26,8 +28,9 @@ class Repository(NamedTuple):
     def around(folder: str, project: str) -> "Repository | None":
         top = folder = os.path.normpath(folder)
         while not os.path.lexists(os.path.join(top, ".git")):
-            if top == (top := os.path.dirname(top)):
+            if top == os.path.dirname(top):
                 return None
+            top = os.path.dirname(top)
         return Repository(folder, top, project)
 
     @property
@@ -47,7 +50,6 @@ class Repository(NamedTuple):
         self, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, timeout: float = GIT_SECONDS
     ) -> bytes:
         import shutil
-        import subprocess
 
         # This runs outside the sandbox, so neither the program nor a monitor, hook or fetch may be a command's work.
         program = shutil.which("git")
@@ -60,20 +62,31 @@ class Repository(NamedTuple):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG_")}
         environment = inherited | {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
         try:
-            done = subprocess.run(
-                [*command, *words],
-                cwd=self.folder,
-                input=stdin,
-                capture_output=True,
-                env=environment,
-                timeout=timeout,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise GitError(f"git could not be run: {error}. Check that git status works here.") from None
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()[-400:]
-            raise GitError(f"git {words[0]} failed ({said}). Check that git status works here.")
-        return done.stdout
+            return run_git([*command, *words], self.folder, stdin, environment, timeout)
+        except GitError as error:
+            raise GitError(f"{error} Check that git status works here.") from None
+
+
+def run_git(
+    command: Sequence[str | os.PathLike[str]],
+    folder: str | None,
+    stdin: bytes,
+    environment: Mapping[str, str],
+    timeout: float,
+    accept: Collection[int] = (0,),
+) -> bytes:
+    """What git printed. The error gives the cause, and the caller adds the next step."""
+    import subprocess
+
+    try:
+        done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=environment, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git took over {timeout:,g} s.") from None
+    except OSError as error:
+        raise GitError(f"git could not be run: {error}.") from None
+    if done.returncode not in accept:
+        raise GitError(f"git failed ({done.stderr.decode(errors='replace').strip()[-400:]}).")
+    return done.stdout
 
 
 class Tracked:

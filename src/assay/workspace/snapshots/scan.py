@@ -138,7 +138,8 @@ class Scanner:
         self._room: int | None = None
 
     def has_tracking_changed(self) -> bool:
-        return any([tracked.refresh() for tracked in self._tracked.values()])  # noqa: C419  All must refresh.
+        answers = [tracked.refresh() for tracked in self._tracked.values()]
+        return any(answers)
 
     def scan(self, last: Folder | None) -> Folder:
         """Whatever is still current in `last` is taken as it is."""

@@ -12,7 +12,7 @@ from assay.cli.chat.view import ChatView
 from assay.cli.text import one_line
 from assay.coder.surroundings import prompt_section
 from assay.core.events import TextDelta
-from assay.core.messages import AssistantMessage, Message, ToolResult, UserMessage
+from assay.core.messages import AssistantMessage, Message, ToolResult, is_from_user
 from assay.errors import UsageError
 from assay.history.catalog import Saved
 from assay.history.store import Store
@@ -69,7 +69,7 @@ async def context(chat: Chat, _: str) -> None:
             "surroundings": text_tokens(prompt_section(coder.conversation)),
             "instructions": instructions,
             "skills": skills,
-            f"{plural(len(request.tools), 'tool')}": estimate_tokens(replace(request, system="", messages=())),
+            plural(len(request.tools), "tool"): estimate_tokens(replace(request, system="", messages=())),
         }
     )
     for message in request.messages:
@@ -107,7 +107,7 @@ def show_conversation(chat: Chat) -> None:
     if len(messages) > MAX_REPLAYED:
         transcript.note(f"… {plural(len(messages) - MAX_REPLAYED, 'earlier message')}")
     for message in messages[-MAX_REPLAYED:]:
-        if isinstance(message, UserMessage) and not message.from_assay:
+        if is_from_user(message):
             transcript.echo(as_typed(message.text))
         elif isinstance(message, AssistantMessage):
             if message.text:

@@ -14,8 +14,9 @@ from assay.core.dispatch import clip
 from assay.core.messages import UserMessage
 from assay.core.model import Request
 from assay.core.threads import in_thread
-from assay.errors import AssayError, ModelError, UsageError
+from assay.errors import ModelError, UsageError
 from assay.wording import plural
+from assay.workspace.snapshots.git import GitError
 
 MAX_FILES = 1_000
 
@@ -28,10 +29,6 @@ _DRAFT = (
 TIMEOUT_SECONDS = 600
 MAX_OUTPUT_BYTES = 5_000_000
 MAX_NEW_FILES_SHOWN = 20
-
-
-class GitError(AssayError):
-    pass
 
 
 class Entry(NamedTuple):

@@ -8,7 +8,7 @@ from assay.cli.chat import turns
 from assay.cli.chat.chat import Chat
 from assay.cli.text import one_line
 from assay.errors import UsageError
-from assay.project.commands import attached
+from assay.project.commands import command_message
 from assay.wording import listed
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ async def run_prompt(command: str, chat: Chat, request: str) -> None:
         raise UsageError(f"No MCP server has the prompt /{command}. /mcp lists those that there are.")
     prompt = prompts[command]
     text = await _servers_of(chat).prompt(prompt.server, prompt.name, **arguments_for(command, prompt, request))
-    await turns.take_turn(chat, f"/{command} {request}".strip() + attached("instructions for this turn", text))
+    await turns.take_turn(chat, command_message(command, request, text))
 
 
 def arguments_for(command: str, prompt: "Prompt", request: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from assay.coder.receipt import judgement_receipt
 from assay.coder.timeline import Rewound
 from assay.core.threads import in_thread
 from assay.errors import UsageError
-from assay.project.commands import as_typed, attached
+from assay.project.commands import as_typed, command_message
 from assay.wording import plural
 
 MAX_DIFF_LINES = 5_000
@@ -79,9 +79,8 @@ async def tests(chat: Chat, request: str) -> None:
     if evidence.level == "demonstrated" and not evidence.survivors:
         chat.printer.note("Every changed line ran, and a test fails without the change. No test is missing.")
         return
-    instructions = attached("instructions for this turn", f"{_TESTS}\n{missing_tests(evidence)}")
     with chat.coder.checking.continuing_last_change():
-        await turns.take_turn(chat, f"/tests {request}".strip() + instructions)
+        await turns.take_turn(chat, command_message("tests", request, f"{_TESTS}\n{missing_tests(evidence)}"))
 
 
 def _with_gutter(marked: MarkedLine, line: Text) -> Text:
@@ -103,7 +102,7 @@ async def init(chat: Chat, request: str) -> None:
         raise UsageError("/init writes a file, which plan mode forbids. Leave it first with /plan off.")
     checks = await chat.coder.known_checks()
     known = "".join(f"\nAssay's {check.name} check is: {check.command}" for check in checks)
-    await turns.take_turn(chat, f"/init {request}".strip() + attached("instructions for this turn", _INIT + known))
+    await turns.take_turn(chat, command_message("init", request, _INIT + known))
     if (chat.coder.root / "AGENTS.md").exists():
         chat.view.transcript.note("AGENTS.md is read when Assay starts.")
 

@@ -3,7 +3,7 @@
 from assay.cli.chat import turns
 from assay.cli.chat.chat import Chat
 from assay.cli.chat.commands import git
-from assay.project.commands import FileCommand, attached, message_for
+from assay.project.commands import FileCommand, attached, command_message, message_for
 from assay.project.phases import Phase
 from assay.project.skills import Skill
 
@@ -19,7 +19,7 @@ async def phase(name: str, phase: Phase, chat: Chat, request: str) -> None:
             return
     elif name == "build":
         chat.set_planning(False)
-    text = f"/{name} {request}".strip() + attached("instructions for this turn", phase.message(request))
+    text = command_message(name, request, phase.message(request))
     if name == "review" and (changes := await git.changes_to_review(chat)):
         text += attached("changes", changes)
     await turns.take_turn(chat, text, only_looks=phase.read_only)
