@@ -8,14 +8,14 @@ import re
 import unicodedata
 from pathlib import Path
 
-_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_SPACES = "[\u00a0\u2000-\u200a\u202f\u205f\u3000]"
 # A character with what combines with it: accents, Japanese voicing marks and the later parts of a Hangul syllable.
-_CLUSTER = re.compile(".[\u0300-\u036f\u0483-\u0489\u1160-\u11ff\u1dc0-\u1dff\u3099\u309a]*", re.DOTALL)
+_CLUSTER = "(?s).[\u0300-\u036f\u0483-\u0489\u1160-\u11ff\u1dc0-\u1dff\u3099\u309a]*"
 
 
 def folded(text: str) -> str:
     """One spelling for all that look alike."""
-    return text if text.isascii() else _SPACES.sub(" ", unicodedata.normalize("NFC", text))
+    return text if text.isascii() else re.sub(_SPACES, " ", unicodedata.normalize("NFC", text))
 
 
 def forms(text: str) -> list[str]:
@@ -24,7 +24,7 @@ def forms(text: str) -> list[str]:
 
 
 def clusters(text: str) -> list[str]:
-    return _CLUSTER.findall(text)
+    return re.findall(_CLUSTER, text)
 
 
 def as_stored(root: Path, path: Path) -> Path:

@@ -28,7 +28,8 @@ _BOMS = {
 }
 _DECLARATION = re.compile(rb"""(?:[^\n]*\n)??[ \t]*(?:#|<\?xml)[^\n]*?coding[:=][ \t]*["']?([\w.-]+)""")
 _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
-_UNDECODED = re.compile("[\ud800-\udfff]")
+# Slow to compile, and of no use for ASCII, so it is left to the cache of `re`.
+_UNDECODED = "[\ud800-\udfff]"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def decode_file(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> Te
 
 def sendable(text: str) -> str:
     """Text in which each undecodable byte is U+FFFD."""
-    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+    return text if text.isascii() else re.sub(_UNDECODED, "\ufffd", text)
 
 
 def _lossless(data: bytes, encoding: str, bom: bytes, partial: bool) -> Text | None:
@@ -129,7 +130,7 @@ def _lossless(data: bytes, encoding: str, bom: bytes, partial: bool) -> Text | N
 
 def _mostly_valid(text: str) -> bool:
     """UTF-8 with a few stray bytes is still UTF-8."""
-    stray = _UNDECODED.subn("", text)[1]
+    stray = re.subn(_UNDECODED, "", text)[1]
     return stray * 2 <= len(text) - len(text.encode("ascii", "ignore"))
 
 

@@ -1,5 +1,7 @@
 """A model, its tools and one history."""
 
+from __future__ import annotations
+
 import copy
 import inspect
 import os
@@ -9,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, Unpack, overload
 
 from assay.agent import approvals
-from assay.agent.answers import TypedAnswer, TypedResult
 from assay.agent.arguments import (
     ModelOptions,
     check_approve,
@@ -18,7 +19,7 @@ from assay.agent.arguments import (
     checked_hooks,
     checked_listener,
 )
-from assay.agent.front import Attachments, Front, GivenContext, TurnOptions
+from assay.agent.front import Attachments, Front, GivenContext, TurnOptions, typed_answer
 from assay.core.approval import Approval, Approve
 from assay.core.conversation import Conversation
 from assay.core.dispatch import run_calls
@@ -35,6 +36,8 @@ from assay.history.compaction import Compactor
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
+
+    from assay.agent.answers import TypedResult
 
 T = TypeVar("T")
 # A function is called at the start of each turn, with the turn's context if it takes an argument.
@@ -132,13 +135,13 @@ class Agent(Front):
     ) -> Result: ...
     @overload
     async def achat(
-        self, text: str | None, attachments: Attachments = (), *, shape: "TypeForm[T]", **options: Unpack[TurnOptions]
+        self, text: str | None, attachments: Attachments = (), *, shape: TypeForm[T], **options: Unpack[TurnOptions]
     ) -> TypedResult[T]: ...
     async def achat(
         self, text: str | None, attachments: Attachments = (), *, shape: Any = None, **options: Unpack[TurnOptions]
     ) -> Result:
         """Run the loop until the model answers. With a `shape`, the result also has the answer as a `value`."""
-        answer = None if shape is None else TypedAnswer(shape)
+        answer = None if shape is None else typed_answer(shape)
         result = await self._run(text, attachments, answer, options)
         return answer.result(result) if answer else result
 
@@ -148,7 +151,7 @@ class Agent(Front):
     ) -> Result: ...
     @overload
     def chat(
-        self, text: str | None, attachments: Attachments = (), *, shape: "TypeForm[T]", **options: Unpack[TurnOptions]
+        self, text: str | None, attachments: Attachments = (), *, shape: TypeForm[T], **options: Unpack[TurnOptions]
     ) -> TypedResult[T]: ...
     def chat(
         self, text: str | None, attachments: Attachments = (), *, shape: Any = None, **options: Unpack[TurnOptions]

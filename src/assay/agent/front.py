@@ -1,5 +1,7 @@
 """What `Agent` and `Coder` share: the blocking, streaming and typed forms of one async turn."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import queue
@@ -8,7 +10,6 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Seque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
-from assay.agent.answers import TypedAnswer, TypedResult
 from assay.agent.forcing import ForcedTool
 from assay.core.conversation import Conversation
 from assay.core.events import Event, Result
@@ -22,8 +23,10 @@ T = TypeVar("T")
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from assay.agent.answers import TypedAnswer, TypedResult
+
 Attachments: TypeAlias = Iterable[Attachment | str | os.PathLike[str]]
-_Streamed: TypeAlias = Event | TypedResult[Any]
+_Streamed: TypeAlias = "Event | TypedResult[Any]"
 
 MAX_ATTACHMENT_BYTES = 20_000_000
 
@@ -74,21 +77,21 @@ class Front(ABC):
     async def aask(
         self,
         text: str | None,
-        shape: "TypeForm[T]",
+        shape: TypeForm[T],
         *,
         attachments: Attachments = (),
         repairs: int = 2,
         **options: Unpack[TurnOptions],
     ) -> T:
         """Run a turn whose answer is an instance of `shape`, or raise `InvalidAnswerError`."""
-        answer = TypedAnswer(shape, repairs)
+        answer = typed_answer(shape, repairs)
         value: T = answer.result(await self._run(text, attachments, answer, options)).value
         return value
 
     def ask(
         self,
         text: str | None,
-        shape: "TypeForm[T]",
+        shape: TypeForm[T],
         *,
         attachments: Attachments = (),
         repairs: int = 2,
@@ -102,7 +105,7 @@ class Front(ABC):
     ) -> AsyncGenerator[Event, None]: ...
     @overload
     def astream(
-        self, text: str | None, attachments: Attachments = (), *, shape: "TypeForm[T]", **options: Unpack[TurnOptions]
+        self, text: str | None, attachments: Attachments = (), *, shape: TypeForm[T], **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[Event | TypedResult[T], None]: ...
     async def astream(
         self, text: str | None, attachments: Attachments = (), *, shape: Any = None, **options: Unpack[TurnOptions]
@@ -128,7 +131,7 @@ class Front(ABC):
     ) -> Generator[Event, None, None]: ...
     @overload
     def stream(
-        self, text: str | None, attachments: Attachments = (), *, shape: "TypeForm[T]", **options: Unpack[TurnOptions]
+        self, text: str | None, attachments: Attachments = (), *, shape: TypeForm[T], **options: Unpack[TurnOptions]
     ) -> Generator[Event | TypedResult[T], None, None]: ...
     def stream(
         self, text: str | None, attachments: Attachments = (), *, shape: Any = None, **options: Unpack[TurnOptions]
@@ -188,7 +191,7 @@ class Front(ABC):
         shape: Any,
         options: TurnOptions,
     ) -> None:
-        answer = None if shape is None else TypedAnswer(shape)
+        answer = None if shape is None else typed_answer(shape)
 
         def listen(event: Event) -> None:
             put(event)
@@ -199,6 +202,12 @@ class Front(ABC):
             result = await self._run(text, attachments, answer, options)
         if answer:
             put(answer.result(result))
+
+
+def typed_answer(shape: Any, repairs: int = 2) -> TypedAnswer:
+    from assay.agent.answers import TypedAnswer
+
+    return TypedAnswer(shape, repairs)
 
 
 def user_message(text: str, attachments: Attachments = ()) -> UserMessage:

@@ -1,5 +1,7 @@
 """The coding agent: an `Agent` wired to a workspace, a policy and the project's checks."""
 
+from __future__ import annotations
+
 import asyncio
 import json
 import os
@@ -11,8 +13,6 @@ from typing import TYPE_CHECKING, Any
 from assay.agent.agent import Agent
 from assay.agent.arguments import checked_listener
 from assay.agent.front import Attachments, Front, user_message
-from assay.checks.evidence.evidence import Evidence
-from assay.checks.verdict.judgement import Judgement
 from assay.coder.facts import pin
 from assay.coder.hooks.checking import Checking
 from assay.coder.hooks.recording import Recorder
@@ -48,6 +48,8 @@ from assay.workspace.workspace import existing_folder
 
 if TYPE_CHECKING:
     from assay.checks.change import Base
+    from assay.checks.evidence.evidence import Evidence
+    from assay.checks.verdict.judgement import Judgement
     from assay.workspace.snapshots.journal import Journal
 
 
@@ -129,7 +131,7 @@ class Coder(Front):
         return self._log.conversation
 
     @property
-    def journal(self) -> "Journal":
+    def journal(self) -> Journal:
         return self.workspace.journal
 
     @property

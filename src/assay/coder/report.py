@@ -1,15 +1,18 @@
 """What a coding turn came to."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from __future__ import annotations
 
-from assay.checks.evidence.evidence import Evidence
-from assay.checks.results import CheckResult
-from assay.checks.verdict.decide import Facts, judgement_of
-from assay.checks.verdict.judgement import Judgement, Verdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
 from assay.core.events import Result, Stop
 from assay.core.messages import Usage
 from assay.policy.policy import DeniedCall
+
+if TYPE_CHECKING:
+    from assay.checks.evidence.evidence import Evidence
+    from assay.checks.results import CheckResult
+    from assay.checks.verdict.judgement import Judgement, Verdict
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,10 @@ class Report(Result):
     denied: tuple[DeniedCall, ...] = ()
 
     @classmethod
-    def of_failure(cls, error: str, stop: Stop, exit_code: int) -> "Report":
+    def of_failure(cls, error: str, stop: Stop, exit_code: int) -> Report:
         """For a run that ended before its turn began."""
+        from assay.checks.verdict.decide import Facts, judgement_of
+
         return cls("", stop, 0, Usage(), judgement_of(Facts()), exit_code, error=error)
 
     @property

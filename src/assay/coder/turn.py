@@ -1,18 +1,18 @@
 """A turn: how every kind is opened and closed, and how a model's runs from the task to the report."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from assay.agent.agent import Agent
-from assay.checks.verdict.decide import Facts, judgement_of
-from assay.checks.verdict.judgement import Judgement
 from assay.coder.hooks.checking import CheckBeforeStop, Checking
 from assay.coder.hooks.recording import Recorder
 from assay.coder.report import Report, is_acceptable
-from assay.coder.search.search import Search
 from assay.coder.surroundings import INTERRUPTED, Surroundings
 from assay.coder.timeline import Timeline
 from assay.core.loop import loop
@@ -22,6 +22,10 @@ from assay.errors import AssayError
 from assay.policy.policy import Policy
 from assay.project.settings import Settings
 from assay.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from assay.checks.verdict.judgement import Judgement
+    from assay.coder.search.search import Search
 
 
 @contextmanager
@@ -57,11 +61,11 @@ class CodingTurn:
     surroundings: Surroundings
     instructions: str
     failure: BaseException | None = None
+    search: Search | None = None
 
     async def run(self, message: UserMessage, hooks: Sequence[Hook], read_only: bool) -> Report:
         check_hook = CheckBeforeStop(self.checking)
         turn = self.agent.new_turn([check_hook, *hooks])
-        search = Search(self.checking, self.recorder, turn.emit, self.settings.allow_old_failures)
         # An answer of a given shape, like a picture, needs the model's own loop.
         task = None if hooks or message.attachments else message.text
         self.policy.read_only = read_only
@@ -69,7 +73,7 @@ class CodingTurn:
         only_looks = read_only or self.policy.is_planning
         self.workspace.shell.warm()
         try:
-            await self.agent.drive(turn, message, partial(self._drive, task, search, check_hook))
+            await self.agent.drive(turn, message, partial(self._drive, task, check_hook))
             # An editor can leave plan mode in mid-turn.
             only_looks = only_looks and (read_only or self.policy.is_planning)
             judgement = await self.checking.judge(turn.emit, run=not only_looks)
@@ -81,12 +85,14 @@ class CodingTurn:
             try:
                 judgement = await self.checking.judge(turn.emit, run=False)
             except AssayError as cause:
+                from assay.checks.verdict.decide import Facts, judgement_of
+
                 judgement = judgement_of(Facts(gaps=(str(cause),)))
         finally:
             self.policy.read_only = False
-        return self._report(turn, judgement, search.kept)
+        return self._report(turn, judgement)
 
-    async def _drive(self, task: str | None, search: Search, check_hook: Hook, turn: Turn) -> None:
+    async def _drive(self, task: str | None, check_hook: Hook, turn: Turn) -> None:
         """Choose the strategy that drives the loop."""
         settings = self.settings
         read_only = self.policy.read_only or self.policy.mode == "read-only" or self.policy.is_planning
@@ -96,17 +102,23 @@ class CodingTurn:
             from assay.coder.small.guide import Assignment, guide
 
             assignment = Assignment(task, self.instructions, read_only, self.policy.mode == "ask")
-            await guide(turn, assignment, settings, self.workspace.files, search, check_hook)
+            await guide(turn, assignment, settings, self.workspace.files, self._begin_search(turn), check_hook)
             return
         await self.surroundings.brief(turn)
         if (settings.attempts or 1) > 1 and not read_only:
             from assay.coder.search.attempts import try_repeatedly
 
-            await try_repeatedly(turn, search, self.checking, settings.attempts or 1)
+            await try_repeatedly(turn, self._begin_search(turn), self.checking, settings.attempts or 1)
         else:
             await loop(turn)
 
-    def _report(self, turn: Turn, judgement: Judgement, kept: str) -> Report:
+    def _begin_search(self, turn: Turn) -> Search:
+        from assay.coder.search.search import Search
+
+        self.search = Search(self.checking, self.recorder, turn.emit, self.settings.allow_old_failures)
+        return self.search
+
+    def _report(self, turn: Turn, judgement: Judgement) -> Report:
         result, failure = turn.result(), self.failure
         if result.stop == "interrupted":
             exit_code = 130
@@ -115,9 +127,8 @@ class CodingTurn:
         else:
             exit_code = int(result.stop != "finished" or not is_acceptable(judgement, self.settings.allow_old_failures))
         report = Report(result.text, result.stop, result.steps, result.usage, judgement, exit_code)
-        report = replace(
-            report, denied=tuple(dict.fromkeys(self.policy.denied_calls)), kept=kept, error=_explained(failure)
-        )
+        denied, kept = tuple(dict.fromkeys(self.policy.denied_calls)), self.search.kept if self.search else ""
+        report = replace(report, denied=denied, kept=kept, error=_explained(failure))
         with suppress(AssayError):
             backend = self.workspace.shell.backend
             report = replace(report, sandbox=backend.name, sandbox_gaps=tuple(backend.gaps))

@@ -25,7 +25,6 @@ from assay.core.threads import in_thread
 from assay.core.tools import Output, Tool
 from assay.core.turn import Call, Hook, Proceed, Turn, result_budget, running_call, supply_tool
 from assay.errors import AssayError, ToolError
-from assay.escapes import strip_escapes
 
 MAX_PARALLEL = 8
 MAX_CALLS = 128
@@ -101,6 +100,8 @@ async def run_call(turn: Turn, call: ToolCall, record: Callable[[ToolResult], No
 
 
 def _interrupted(printed: str) -> Output:
+    from assay.escapes import strip_escapes
+
     plain = strip_escapes(printed).strip()
     return Output(INTERRUPTED + (f"\nIt had printed:\n{plain}" if plain else ""), is_error=True, summary="interrupted")
 

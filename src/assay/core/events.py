@@ -45,11 +45,15 @@ def json_line(event: Event) -> str:
 
 @dataclass(frozen=True)
 class TextDelta(Event):
+    """The next piece of the model's answer."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ReasoningDelta(Event):
+    """The next piece of the model's reasoning, where its service shows that."""
+
     text: str
 
 
@@ -70,6 +74,8 @@ class Replied(Event):
 
 @dataclass(frozen=True)
 class MessageAdded(Event):
+    """The history was extended by one message."""
+
     message: Message
 
 
@@ -83,12 +89,16 @@ class HistoryReset(Event):
 
 @dataclass(frozen=True)
 class StateChanged(Event):
+    """An entry of the conversation's state was set."""
+
     key: str
     value: Any
 
 
 @dataclass(frozen=True)
 class ToolStarted(Event):
+    """A call is about to be validated, approved and run."""
+
     call: ToolCall
     traits: Traits = field(default=Traits(), repr=False, compare=False, kw_only=True, metadata=NOT_IN_JSON)
 

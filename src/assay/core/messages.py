@@ -54,6 +54,8 @@ class UserMessage:
 
 @dataclass(frozen=True)
 class AssistantMessage:
+    """A reply of the model: what it said, and the calls that it asked for."""
+
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     reasoning: str = ""
@@ -62,6 +64,8 @@ class AssistantMessage:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """What one call gave, as the model reads it."""
+
     call_id: str
     name: str
     text: str

@@ -10,6 +10,8 @@ from assay.core.messages import AssistantMessage, JsonObject, Message, Usage
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as the model is told of it. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: JsonObject

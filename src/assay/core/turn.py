@@ -18,6 +18,8 @@ MAX_RESULT_CHARS = 50_000
 
 @dataclass
 class Turn:
+    """All from a user's message to the model's last answer: first its set-up and limits, then how far it has come."""
+
     conversation: Conversation
     model: Model
     tools: Registry

@@ -31,6 +31,8 @@ DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, Ov
 
 @dataclass
 class Replayed:
+    """What a log's records add up to. It is `torn` if its last line was cut short."""
+
     conversation: Conversation = field(default_factory=Conversation)
     # Of the last reply's calls, those that began to run.
     started: set[str] = field(default_factory=set)

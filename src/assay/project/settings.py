@@ -27,6 +27,8 @@ def _setting(default: Any, about: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    """Every setting, with its default and the line that the manual gives it."""
+
     model: str | None = _setting(None, "The model, as `PROVIDER:NAME`")
     base_url: str | None = _setting(None, "The URL of the model's server")
     api_key: str | None = _setting(None, "The name of the variable that holds the key, in place of the usual one")

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from assay.errors import UsageError
 from assay.project.prompt_files import (
@@ -21,8 +21,7 @@ MAX_SKILLS = 100
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(NamedTuple):
     """`path` is its SKILL.md. One that is not `for_model` runs only when the user names it."""
 
     name: str

@@ -3,6 +3,8 @@
 The judging itself is `checks.verdict.judge`. It is imported on first use, so that the first request does not wait.
 """
 
+from __future__ import annotations
+
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -14,8 +16,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from assay.checks.baseline import Split
 from assay.checks.results import CheckResult
-from assay.checks.verdict.decide import Facts, judgement_of
-from assay.checks.verdict.judgement import Judgement
 from assay.coder.hooks.recording import Recorder
 from assay.core.approval import Approval
 from assay.core.events import Emit, Notice
@@ -35,17 +35,20 @@ if TYPE_CHECKING:
     from assay.checks.tampering.pending import PendingChanges
     from assay.checks.verdict.feedback import Objections
     from assay.checks.verdict.judge import Rules
+    from assay.checks.verdict.judgement import Judgement
 
 Confirm: TypeAlias = Callable[[str], Awaitable[bool] | bool]
 
 
 @dataclass
 class _TurnState:
+    """What `Checking` knows of one turn."""
+
     session: str = ""
     # What the model has been told, from its first stop on.
-    objections: "Objections | None" = None
+    objections: Objections | None = None
     # Both are fixed just before the project can first change.
-    base: "Base | None" = None
+    base: Base | None = None
     checks: Sequence[Check] = ()
     # The tree that was last searched for new projects.
     detected_in: str = ""
@@ -87,7 +90,7 @@ class Checking(Hook):
         self._deferred_since: Base | None = None
 
     @cached_property
-    def runner(self) -> "CheckRunner":
+    def runner(self) -> CheckRunner:
         from assay.checks.run.runner import CheckRunner
 
         return CheckRunner(self._workspace, self._settings.check_timeout)
@@ -102,7 +105,7 @@ class Checking(Hook):
         return choose_checks(self._workspace.root, self._settings.check, self._settings.checks)
 
     @property
-    def start(self) -> "tuple[Base, Sequence[Check]] | None":
+    def start(self) -> tuple[Base, Sequence[Check]] | None:
         """This turn's base and checks, once they are fixed."""
         return (self._turn.base, self._turn.checks) if self._turn.base else None
 
@@ -143,7 +146,7 @@ class Checking(Hook):
         """For a fresh attempt within the turn, whose model has been told nothing yet."""
         self._turn.objections = None
 
-    async def base(self) -> "Base":
+    async def base(self) -> Base:
         """Fix the turn's base and its checks now, unless that is done."""
         if self._turn.base:
             return self._turn.base
@@ -151,7 +154,7 @@ class Checking(Hook):
         tree = await self.runner.tree()
         return await self.start_from(tree, await in_thread(lambda: self.checks), time.time_ns())
 
-    async def start_from(self, tree: str, checks: Sequence[Check], since_ns: int) -> "Base":
+    async def start_from(self, tree: str, checks: Sequence[Check], since_ns: int) -> Base:
         """Make a tree the turn's base, unless it has one. Another process may have taken it, at `since_ns`."""
         from assay.checks.change import Base
 
@@ -223,6 +226,8 @@ class Checking(Hook):
 
     async def judge(self, emit: Emit, run: bool = True) -> Judgement:
         """The verdict on the project as it stands. Without `run`, only results that are already known count."""
+        from assay.checks.verdict.decide import Facts, judgement_of
+
         turn, required, off = self._turn, bool(self._settings.check), self._settings.no_check
         level = self._settings.require
         saw_failure = self._earlier is not None and self.runner.cache.has_failures()
@@ -322,7 +327,7 @@ class Checking(Hook):
             rules = replace(self._rules(self._turn, final), required=required, defer_slow=defer_slow)
             return await judge(base, final, self._turn.checks, self.runner, rules, emit)
 
-    def _rules(self, turn: _TurnState, tree: str) -> "Rules":
+    def _rules(self, turn: _TurnState, tree: str) -> Rules:
         rules = rules_for(self._settings)
         return replace(rules, allow_test_changes=True) if turn.accepted.get(tree) else rules
 
@@ -374,7 +379,7 @@ class Checking(Hook):
         for warning in self._workspace.shell.take_warnings():
             emit(Notice(warning, warning=True))
 
-    async def _change(self, emit: Emit) -> "Change":
+    async def _change(self, emit: Emit) -> Change:
         """From the turn's base to the project as it stands."""
         from assay.checks.change import with_new_projects
 
@@ -387,7 +392,7 @@ class Checking(Hook):
         await in_thread(lambda: change.paths)
         return change
 
-    def _change_to(self, turn: _TurnState, tree: str, emit: Emit = lambda event: None) -> "Change":
+    def _change_to(self, turn: _TurnState, tree: str, emit: Emit = lambda event: None) -> Change:
         from assay.checks.change import Change
 
         assert turn.base is not None
@@ -404,13 +409,13 @@ class Checking(Hook):
         return None
 
     @cached_property
-    def _pending(self) -> "PendingChanges":
+    def _pending(self) -> PendingChanges:
         from assay.checks.tampering.pending import PendingChanges
 
         return PendingChanges(self._workspace.snapshots, forgive=self._settings.allow_test_changes)
 
 
-def rules_for(settings: Settings) -> "Rules":
+def rules_for(settings: Settings) -> Rules:
     from assay.checks.verdict.judge import Rules
 
     return Rules(

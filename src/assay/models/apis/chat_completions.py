@@ -153,6 +153,8 @@ class ChatCompletionsModel(ServiceModel):
 
 @dataclass
 class _PartialCall:
+    """A call whose arguments are still arriving."""
+
     id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)

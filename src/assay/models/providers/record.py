@@ -1,10 +1,10 @@
 """What Assay knows of one provider, and how that becomes a model."""
 
 import os
-import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from urllib.parse import urlsplit
 
 from assay.addresses import is_loopback, parse_url
@@ -140,7 +140,8 @@ class Provider:
         signed_in = bool(headers.keys() & {"authorization", *self.keys.values()})
         key = options.api_key or (None if signed_in else self.key_for(url, options, host))
         auth = self.auth(key) if key or not signed_in else None
-        api = pkgutil.resolve_name(self.api)
+        module, _, class_name = self.api.partition(":")
+        api = getattr(import_module(module), class_name)
         advice = self.advice(name, key, host)
         endpoint = Endpoint(url, auth, headers=api.headers | headers, advice=advice, hosted=host is not None)
         chosen = {"effort": options.effort, "window": options.window, "refused": host.refuses if host else ()}

@@ -3,17 +3,22 @@
 Text that only shows a call must never run it: an explained example, reasoning, or a quotation from a tool's result.
 """
 
+from __future__ import annotations
+
 import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from assay.core.events import Emit, Event, Retrying, TextDelta
 from assay.core.messages import AssistantMessage, JsonObject, ToolCall, ToolResult, new_call_id
 from assay.core.model import Request
 from assay.core.schema.validation import InvalidValueError, conform
 from assay.models.apis.schemas import object_schema
-from assay.models.text_calls.markup import FENCES, TAGS, Markup, find_markup
+
+if TYPE_CHECKING:
+    from assay.models.text_calls.markup import Markup
 
 NOT_JSON = 'the call is not valid JSON. Send it again as {"name": ..., "arguments": {...}}, with quotes escaped.'
 
@@ -33,6 +38,8 @@ def recover_calls(message: AssistantMessage, request: Request, prompted: bool = 
     A `prompted` model was asked to write its calls, so one that opens the reply counts even if it is faulty:
     the error that it draws is what corrects the model.
     """
+    from assay.models.text_calls.markup import find_markup
+
     text = message.text
     answer = _end_of_reasoning(text)
     found = list(find_markup(text, answer))
@@ -92,6 +99,8 @@ class MarkupFilter:
     @cached_property
     def _openers(self) -> tuple[str, ...]:
         """How a written call may begin, in lower case and without spaces."""
+        from assay.models.text_calls.markup import FENCES, TAGS
+
         objects = [f'{{"name":"{name}' for name in self._names] + ['{"arguments"', '{"parameters"']
         bodies = [*objects, *("[" + body for body in objects), "<function=", *map(str.lower, TAGS)]
         return (*bodies, "```tool_c", *(fence + body for fence in FENCES for body in bodies))
@@ -113,6 +122,8 @@ class MarkupFilter:
 
 def _end_of_reasoning(text: str) -> int:
     """Some templates write `<think>` themselves, so a closing tag counts alone, unless a call's argument holds it."""
+    from assay.models.text_calls.markup import find_markup
+
     before, closing, _ = text.partition("</think>")
     if text.lstrip().startswith("<think>"):
         return len(before + closing)

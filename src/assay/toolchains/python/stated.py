@@ -70,14 +70,15 @@ def _variables(lines: list[str]) -> dict[str, str]:
 
 
 def _tox_ini(project: Project) -> Iterator[_Job]:
+    legacy = project.value("pyproject.toml", "tool", "tox", "legacy_tox_ini")
+    text = project.text("tox.ini") or (legacy if isinstance(legacy, str) else project.text("setup.cfg"))
+    if "testenv" not in text:
+        return
     import configparser
 
-    legacy = project.value("pyproject.toml", "tool", "tox", "legacy_tox_ini")
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        parser.read_string(
-            project.text("tox.ini") or (legacy if isinstance(legacy, str) else project.text("setup.cfg"))
-        )
+        parser.read_string(text)
     except configparser.Error:
         return
     for name in sorted(parser.sections(), key=lambda name: name != "testenv"):

@@ -7,8 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.workspace.network.hosts import LOOPBACK, HostRule, as_address, canonical, is_private
 from assay.workspace.sandbox.grants import Grants
@@ -20,8 +19,7 @@ _WEB_PORTS = (80, 443)
 _SHORTEST_WAIT_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
-class Approver:
+class Approver(NamedTuple):
     """Who hears of a host that no rule allows. One that is not `attended` says no at once, and names the rule."""
 
     # Takes a rule and the reason for asking.
@@ -195,4 +193,4 @@ def _answered_no(rule: str, attended: bool) -> Blocked:
     """The question has been put, so there is no rule left to ask for."""
     if attended:
         return Blocked("", f"The user declined {rule}. Do not try to reach it another way.")
-    return replace(_lacking(rule), rule="")
+    return _lacking(rule)._replace(rule="")

@@ -23,6 +23,8 @@ def is_grant(rule: str) -> bool:
 
 @dataclass(frozen=True)
 class Grants:
+    """The rules that open the sandbox, parsed."""
+
     network: bool = False
     git: bool = False
     ports: frozenset[int] = frozenset()

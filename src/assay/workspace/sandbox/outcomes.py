@@ -4,7 +4,8 @@ import os
 import re
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from assay.errors import UsageError
 
@@ -18,8 +19,7 @@ class SandboxUnavailable(UsageError):
     """No backend works on this machine."""
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(NamedTuple):
     """`gaps` says in plain words what this backend cannot enforce here."""
 
     name: str
@@ -34,8 +34,7 @@ class Backend:
 OFF = Backend("off", ("commands run with all of the user's rights",))
 
 
-@dataclass(frozen=True)
-class Blocked:
+class Blocked(NamedTuple):
     """`rule` is the grant to ask the user for. It is empty where the user should not be led to give one.
 
     `wants_home` marks a program that tried to keep files of its own in the home folder.
@@ -63,14 +62,13 @@ class Limits:
         return f"It was ended for using more than {most}, the limit in the setting command_{passed}."
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """One line from a command's worker. It comes from inside, so it may be false, but it cannot be malformed."""
 
-    exit_code: int | None = None
-    processes: Mapping[int, str] = field(default_factory=dict)
-    ports: frozenset[int] = frozenset()
-    passed_limit: str = ""
+    exit_code: int | None
+    processes: Mapping[int, str]
+    ports: frozenset[int]
+    passed_limit: str
 
     @staticmethod
     def parse(line: bytes) -> "Report":
@@ -85,8 +83,7 @@ class Report:
         )
 
 
-@dataclass(frozen=True)
-class Remains:
+class Remains(NamedTuple):
     """The lines to the processes that outlived a command. Whoever gets them must close them, which ends those."""
 
     channel: socket.socket
