@@ -6,15 +6,12 @@ COMMAND is the project's own test command. The clone must be clean, with its dep
 """
 
 import argparse
-import json
-import os
-import statistics
-import tempfile
 from collections import Counter
 from pathlib import Path
 
 from bench.verdict.clone import Clone
-from bench.verdict.replay import break_once, replay
+from bench.verdict.replay import KINDS, break_once, replay
+from bench.verdict.rows import SLOW_SUITE_SECONDS, Rows, add_options, fresh_state, print_cost, settings_of
 
 
 def main():
@@ -22,30 +19,30 @@ def main():
     parser.add_argument("--clone", nargs=2, action="append", default=[], metavar=("PATH", "COMMAND"))
     parser.add_argument("--commits", type=int, default=20, metavar="N")
     parser.add_argument("--with-base", action="store_true", help="also compare each turn with `assay check --base`")
-    parser.add_argument("--set", action="append", default=[], metavar="NAME=JSON", help="a setting for the turns")
-    parser.add_argument("--out", type=Path, help="keep the rows here, as JSON lines; those already there are reused")
+    parser.add_argument("--no-break", action="store_true", help="do not break each project on purpose")
+    parser.add_argument(
+        "--time-from",
+        type=float,
+        default=SLOW_SUITE_SECONDS,
+        metavar="SECONDS",
+        help="also time the checks by hand where COMMAND takes this long",
+    )
+    add_options(parser)
     args = parser.parse_args()
-    settings = {"allow_test_updates": True} | {k: json.loads(v) for k, v in (pair.split("=", 1) for pair in args.set)}
-    rows = [json.loads(line) for line in args.out.read_text().splitlines()] if args.out and args.out.exists() else []
-
-    def keep(row):
-        rows.append(row)
-        print(row["project"], row.get("commit") or row["break"], row.get("verdict", "not replayed"), flush=True)
-        if args.out:
-            with args.out.open("a") as file:
-                print(json.dumps(row), file=file)
-
-    with tempfile.TemporaryDirectory() as state:
-        os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = state
+    settings = settings_of(args)
+    rows = Rows(
+        args.out, lambda row: (row["project"], row.get("commit") or row["break"], row.get("verdict", "left out"))
+    )
+    with fresh_state():
         for path, command in args.clone:
             clone = Clone(Path(path).resolve(), command)
             done = {row.get("commit", "break") for row in rows if row["project"] == clone.root.name}
             with clone.borrowed():
-                if "break" not in done and (row := break_once(clone, settings)):
-                    keep(row)
+                if not args.no_break and "break" not in done and (row := break_once(clone, settings)):
+                    rows.keep(row)
                 for commit in clone.last_commits(args.commits):
                     if commit[:10] not in done:
-                        keep(replay(clone, commit, args.with_base, settings))
+                        rows.keep(replay(clone, commit, args.with_base, settings, args.time_from))
     summarise(rows)
 
 
@@ -60,9 +57,12 @@ def summarise(rows):
     for row in replayed:
         if row["verdict"] != "verified":
             print(f"  {row['project']} {row['commit']} {row['verdict']}: {row['report']['note']}")
-    if ratios := [row["turn_seconds"] / row["hand_seconds"] for row in replayed if "hand_seconds" in row]:
-        median = statistics.median(ratios)
-        print(f"Suites of 5 s or more: the median passing turn takes {median:.2f}x its checks by hand ({len(ratios)}).")
+    for row in (row for row in replayed if "hand_seconds" in row):
+        times = f"{row['turn_seconds']:.1f} s, {row['hand_seconds']:.1f} s by hand"
+        print(f"  {row['project']} {row['commit']} {row['changes']}: {times}")
+    print_cost("All turns", replayed)
+    for kind in KINDS:
+        print_cost(f"Turns that change {kind}", [row for row in replayed if row["changes"] == kind])
     if compared := [row["same_as_base"] for row in replayed if "same_as_base" in row]:
         print(f"`assay check --base` gave the same verdict and evidence for {sum(compared)} of {len(compared)}.")
 

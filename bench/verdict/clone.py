@@ -48,20 +48,27 @@ class Clone:
             self.go_to(head)
             self.git("checkout", "--quiet", head)
 
-    def by_hand(self, command, folder="", limit=LIMIT_SECONDS):
-        """Whether a command passes outside Assay, and how long it takes."""
-        started = time.monotonic()
+    def run(self, command, folder="", limit=LIMIT_SECONDS):
+        """A command outside Assay, with all that it prints in `stdout`. None if it passes the limit."""
         try:
-            done = subprocess.run(
+            return subprocess.run(
                 [*OFFLINE, "bash", "-c", command],
                 cwd=self.root / folder,
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
                 timeout=limit,
             )
         except subprocess.TimeoutExpired:
-            return None, limit
-        return done.returncode == 0, time.monotonic() - started
+            return None
+
+    def by_hand(self, command, folder="", limit=LIMIT_SECONDS):
+        """Whether a command passes outside Assay, and how long it takes."""
+        started = time.monotonic()
+        done = self.run(command, folder, limit)
+        return done and done.returncode == 0, time.monotonic() - started
 
     def turn(self, patch, **settings):
         """The report of a scripted turn that applies a patch, and how long the whole turn takes."""

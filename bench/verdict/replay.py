@@ -6,9 +6,10 @@ from assay.source.mutations import mutations
 from assay.toolchains import layout
 
 MAX_BREAKS_TRIED = 12
+KINDS = ("code", "configuration", "tests", "documents")
 
 
-def replay(clone, commit, with_base, settings):
+def replay(clone, commit, with_base, settings, time_from):
     """One commit's row. A commit is sound if the project's own command passes on it."""
     clone.go_to(commit)
     sound, own_seconds = clone.by_hand(clone.command)
@@ -16,16 +17,44 @@ def replay(clone, commit, with_base, settings):
     row = {"project": clone.root.name, "commit": commit[:10], "sound": bool(sound), "own_seconds": own_seconds}
     if not (sound and patch):
         return row
+    is_timed = own_seconds >= time_from
     clone.go_to(f"{commit}^")
+    if is_timed:
+        # The turn and the checks by hand both start from what a run on the parent leaves in the caches.
+        clone.by_hand(clone.command)
+        clone.go_to(f"{commit}^")
     report, row["turn_seconds"] = clone.turn(patch, **settings)
-    row |= {"verdict": report.verdict, "report": report.to_json()}
+    row |= {"verdict": report.verdict, "changes": what_changes(report.changed), "report": report.to_json()}
     if with_base:
         other = clone.check_against("HEAD", "--allow-test-updates")
         row["same_as_base"] = all(other.get(key) == row["report"].get(key) for key in ("verdict", "evidence"))
         row["base_report"] = None if row["same_as_base"] else other
-    if report.verdict == "verified" and own_seconds >= 5:
-        row["hand_seconds"] = sum(clone.by_hand(result.command, result.check.folder)[1] for result in report.checks)
+    if is_timed and report.verdict == "verified":
+        row["hand_seconds"] = checks_by_hand(clone, commit, report.checks)
     return row
+
+
+def checks_by_hand(clone, commit, results):
+    """The seconds that a turn's own checks take outside Assay, linters included, straight after the same change."""
+    clone.go_to(f"{commit}^")
+    for result in results:
+        if result.check.kind == "build":
+            clone.by_hand(result.command, result.check.folder)
+    clone.go_to(commit)
+    return sum(clone.by_hand(result.command, result.check.folder)[1] for result in results)
+
+
+def what_changes(paths):
+    """The first of `KINDS` that a change touches."""
+
+    def kind_of(path):
+        if layout.is_document(path):
+            return "documents"
+        if layout.is_test(path):
+            return "tests"
+        return "code" if layout.is_code(path) and not layout.is_configuration(path) else "configuration"
+
+    return min(map(kind_of, paths), key=KINDS.index, default="documents")
 
 
 def break_once(clone, settings):
