@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,7 +85,7 @@ class Measurement(NamedTuple):
     is_test: Callable[[str], bool]
 
 
-class Meter:
+class Meter(ABC):
     """Measures through the environment, so that it also sees the tests that a Makefile or a script runs."""
 
     languages: ClassVar[tuple[str, ...]]
@@ -93,13 +94,13 @@ class Meter:
     # It changes how the tests are compiled, which some projects do not survive.
     recompiles: ClassVar[bool] = False
 
+    @abstractmethod
     def instrument(self, command: str, run: Measurement) -> str:
         """A shell command that does the same, and leaves in `run.folder` what ran."""
-        raise NotImplementedError
 
+    @abstractmethod
     def read(self, run: Measurement, output: Sequence[str]) -> Coverage:
         """The files that it reads were written by the project's own code, and may hold anything."""
-        raise NotImplementedError
 
 
 def intercept(run: Measurement, scripts: Mapping[str, str]) -> str:

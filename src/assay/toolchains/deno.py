@@ -11,7 +11,7 @@ from assay.toolchains.node import Node
 from assay.toolchains.node.scripts import scripts_in
 from assay.toolchains.output.findings import Findings, message_of, places
 from assay.toolchains.output.junit import Case, read_junit
-from assay.toolchains.toolchain import Install, Invocation, Launch, Read, Runner, Seed, Toolchain, Words
+from assay.toolchains.toolchain import Install, Invocation, Launch, PackageToolchain, Read, Runner, Seed, Words
 from assay.toolchains.words import any_name, plain_words, recognise
 
 _MANIFESTS = ("deno.json", "deno.jsonc")
@@ -34,7 +34,7 @@ def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     return [f"--filter=/{any_name(targets)}/", *arguments]
 
 
-class Deno(Toolchain):
+class Deno(PackageToolchain):
     name = "deno"
     languages = Node.languages
     markers = _MANIFESTS

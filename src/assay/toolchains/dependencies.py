@@ -8,7 +8,7 @@ from assay.toolchains.detection import projects, survey
 from assay.toolchains.enclosing import top_of
 from assay.toolchains.manifests import Project
 from assay.toolchains.registry import toolchains
-from assay.toolchains.toolchain import Install, Toolchain
+from assay.toolchains.toolchain import Install, PackageToolchain
 
 MAX_NAME_CHARS = 214
 
@@ -32,8 +32,8 @@ def plan_install(root: Path, package: str, folder: Path) -> Install:
     return chain.install(project, package)
 
 
-def _candidates(root: Path, folder: Path) -> list[tuple[Toolchain, Project]]:
-    chains = [chain for chain in toolchains() if chain.package_name]
+def _candidates(root: Path, folder: Path) -> list[tuple[PackageToolchain, Project]]:
+    chains = [chain for chain in toolchains() if isinstance(chain, PackageToolchain)]
     if folder != root:
         here = Project(root, str(folder.relative_to(root)), top_of(root))
         return [(chain, here) for chain in chains if here.has(*chain.markers)]

@@ -11,7 +11,7 @@ from assay.places import user_folder
 from assay.toolchains.check import Check, Failure
 from assay.toolchains.manifests import Folder, Project
 from assay.toolchains.output.findings import Findings, blocks, message_of, places
-from assay.toolchains.toolchain import Copy, Install, Launch, PrivateCaches, Runner, Toolchain, Words
+from assay.toolchains.toolchain import Copy, Install, Launch, PackageToolchain, PrivateCaches, Runner, Words
 
 _SOLUTIONS = ("*.sln", "*.slnx")
 _PROJECTS = ("*.csproj", "*.fsproj", "*.vbproj")
@@ -43,7 +43,7 @@ def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     return [*arguments, "--filter", "|".join(f"FullyQualifiedName~{name}" for name in dict.fromkeys(names))]
 
 
-class DotNet(Toolchain):
+class DotNet(PackageToolchain):
     name = "dotnet"
     languages: ClassVar = {"csharp": ".cs", "fsharp": ".fs", "basic": ".vb"}
     markers = (*_SOLUTIONS, *_PROJECTS)

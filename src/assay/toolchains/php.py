@@ -10,7 +10,7 @@ from assay.toolchains.check import Check, Failure, Outcome
 from assay.toolchains.manifests import Project, dig, parse_manifest
 from assay.toolchains.output.findings import Findings, blocks, message_of, places
 from assay.toolchains.output.junit import Case, read_junit
-from assay.toolchains.toolchain import Install, Read, Runner, Toolchain, Words
+from assay.toolchains.toolchain import Install, PackageToolchain, Read, Runner, Words
 from assay.toolchains.words import any_name
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
@@ -45,7 +45,7 @@ def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     return ["--filter", f"/{any_name([target.partition(' with data set ')[0] for target in targets])}/", *arguments]
 
 
-class Php(Toolchain):
+class Php(PackageToolchain):
     name = "php"
     languages: ClassVar = {"php": ".php"}
     markers = ("composer.json", *_SETTINGS)

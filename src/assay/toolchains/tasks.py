@@ -1,6 +1,7 @@
 """make and just: task runners, whose targets may run any language's tools."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
@@ -17,11 +18,12 @@ _TARGETS: dict[Kind, tuple[str, ...]] = {
 _RULE = re.compile(r"^@?([\w./-][^:=#\n]*)::?(?![=:])(.*\n?(?:[ \t].*\n?|\n)*)", re.MULTILINE)
 
 
-class _TaskRunner(Toolchain):
+class _TaskRunner(Toolchain, ABC):
     runs_tasks = True
 
+    @abstractmethod
     def targets(self, header: str) -> list[str]:
-        raise NotImplementedError
+        """The targets that a rule defines, from what stands before its colon."""
 
     def recipes(self, read: Read) -> dict[str, str]:
         """Each target, with its prerequisites on the first line and its commands below."""

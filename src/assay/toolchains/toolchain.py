@@ -1,6 +1,7 @@
 """What a toolchain must say for Assay to find, run, read and guard its checks."""
 
 import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -285,9 +286,6 @@ class Toolchain:
     # Installed packages.
 
     package_folders: ClassVar[tuple[str, ...]] = ()
-    # What `add_dependency` takes: a registry's name and a version, never a flag, a path, a URL or a second word.
-    package_name: ClassVar[str] = ""
-    package_example: ClassVar[str] = ""
 
     def receipts(self, folder: Path) -> list[Path] | None:
         """The files that an installer writes last, or None if the folder does not hold this toolchain's packages."""
@@ -305,9 +303,6 @@ class Toolchain:
         """Whether a check that printed this failed because that command was never run."""
         return False
 
-    def install(self, project: Project, package: str) -> Install:
-        raise NotImplementedError
-
     # Private caches in the sandbox.
 
     # The variables that move its caches, each with a folder's name.
@@ -320,3 +315,15 @@ class Toolchain:
 
     def seeds(self) -> Iterable[Seed]:
         return ()
+
+
+class PackageToolchain(Toolchain, ABC):
+    """A toolchain with a package manager that `add_dependency` can use."""
+
+    # What that takes: a registry's name and a version, never a flag, a path, a URL or a second word.
+    package_name: ClassVar[str]
+    package_example: ClassVar[str]
+
+    @abstractmethod
+    def install(self, project: Project, package: str) -> Install:
+        """The commands that add a package to the project."""

@@ -17,7 +17,7 @@ from assay.toolchains.go.coverage import GoMeter
 from assay.toolchains.go.output import read_go, read_go_json
 from assay.toolchains.manifests import Folder, Project
 from assay.toolchains.output.findings import Findings
-from assay.toolchains.toolchain import Install, Launch, PrivateCaches, Runner, Seed, Toolchain, Words
+from assay.toolchains.toolchain import Install, Launch, PackageToolchain, PrivateCaches, Runner, Seed, Words
 from assay.toolchains.words import VERSION
 
 
@@ -29,7 +29,7 @@ def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     return [word for word in arguments if word != "./..."] + [f"./{folder}" for folder in folders]
 
 
-class Go(Toolchain):
+class Go(PackageToolchain):
     name = "go"
     languages: ClassVar = {"go": ".go"}
     markers = ("go.mod",)

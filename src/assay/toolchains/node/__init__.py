@@ -22,10 +22,10 @@ from assay.toolchains.toolchain import (
     Install,
     Invocation,
     Launch,
+    PackageToolchain,
     PrivateCaches,
     Read,
     Seed,
-    Toolchain,
     Words,
 )
 from assay.toolchains.words import VERSION, plain_words, recognise
@@ -40,7 +40,7 @@ _SCRIPTS: tuple[tuple[Kind, tuple[str, ...]], ...] = (
 _RECEIPTS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 
 
-class Node(Toolchain):
+class Node(PackageToolchain):
     name = "node"
     languages: ClassVar = {
         "javascript": ".js .cjs .mjs .jsx .vue .svelte",

@@ -25,10 +25,10 @@ from assay.toolchains.toolchain import (
     Install,
     Invocation,
     Launch,
+    PackageToolchain,
     PrivateCaches,
     Read,
     Seed,
-    Toolchain,
     Words,
 )
 from assay.toolchains.words import VERSION
@@ -37,7 +37,7 @@ _LISTS_NEEDS = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile")
 _MADE_WITH_A_VENV = r"(.y?thon|pypy)[\d.]*t?|(deactivate|pydoc)\.bat|_virtualenv\.(py|pth)"
 
 
-class Python(Toolchain):
+class Python(PackageToolchain):
     name = "python"
     languages: ClassVar = {"python": ".py .pyi"}
     markers = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")

@@ -9,7 +9,7 @@ from assay.toolchains.check import Check
 from assay.toolchains.manifests import Project
 from assay.toolchains.output.findings import Findings
 from assay.toolchains.ruby.output import read_rspec_report, read_ruby
-from assay.toolchains.toolchain import Install, Runner, Toolchain, Words
+from assay.toolchains.toolchain import Install, PackageToolchain, Runner, Words
 from assay.toolchains.words import any_name
 
 _LOAD_TESTS = """ruby -Ilib -Itest -e 'Dir["./test/**/{test_*,*_test}.rb"].sort.each { |file| require file }'"""
@@ -38,7 +38,7 @@ def _narrow_rails(arguments: Words, targets: Sequence[str]) -> Words:
     return [*arguments, f"--name=/{any_name(targets)}/"]
 
 
-class Ruby(Toolchain):
+class Ruby(PackageToolchain):
     name = "ruby"
     languages: ClassVar = {"ruby": ".rb"}
     markers = ("Gemfile", "Rakefile", ".rspec", "*.gemspec")

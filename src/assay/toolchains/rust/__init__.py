@@ -12,7 +12,7 @@ from assay.toolchains.manifests import Project
 from assay.toolchains.output.findings import Findings
 from assay.toolchains.rust.coverage import RustMeter
 from assay.toolchains.rust.output import read_cargo
-from assay.toolchains.toolchain import Copy, Install, PrivateCaches, Runner, Seed, Toolchain, Words
+from assay.toolchains.toolchain import Copy, Install, PackageToolchain, PrivateCaches, Runner, Seed, Words
 from assay.toolchains.words import VERSION, after_dashes
 
 _JSON = "--message-format=json"
@@ -25,7 +25,7 @@ def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     return arguments if targets[0].endswith(".rs") else after_dashes(arguments, targets)
 
 
-class Rust(Toolchain):
+class Rust(PackageToolchain):
     name = "rust"
     languages: ClassVar = {"rust": ".rs"}
     markers = ("Cargo.toml",)
