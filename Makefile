@@ -34,7 +34,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.dev
-	$(BIN)/python scripts/reference.py > docs/reference.md
+	$(BIN)/python scripts/reference.py > docs/reference/commands.md
 
 # The manual as a web site, in site/. To read it: .venv/bin/mkdocs serve
 site: $(VENV)/.dev

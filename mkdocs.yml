@@ -42,37 +42,45 @@ nav:
   - getting-started.md
   - Use the agent:
       - chat.md
-      - headless.md
-      - instructions.md
-      - models.md
-      - local-models.md
-      - small-models.md
-      - jobs.md
-      - undo.md
-      - conversations.md
-      - editors.md
-      - batch.md
-  - Get a verdict:
       - checks.md
       - evidence.md
+      - undo.md
+      - safety.md
+      - models.md
+      - instructions.md
+      - settings.md
+      - extending.md
+      - headless.md
+  - Get only the verdict:
       - pull-requests.md
       - other-agents.md
-  - Stay in control:
-      - safety.md
-      - sandbox.md
-      - network.md
-  - Build on it:
+  - Use the library:
       - library.md
       - serving.md
-      - mcp.md
-      - extending.md
+  - troubleshooting.md
   - Reference:
-      - troubleshooting.md
-      - settings.md
-      - Commands and flags: reference.md
-      - tools.md
-      - toolchains.md
-      - api.md
+      - reference/commands.md
+      - reference/settings.md
+      - reference/chat.md
+      - reference/output.md
+      - reference/verdict.md
+      - reference/toolchains.md
+      - reference/undo.md
+      - reference/conversations.md
+      - reference/rules.md
+      - reference/sandbox.md
+      - reference/network.md
+      - reference/providers.md
+      - local-models.md
+      - small-models.md
+      - reference/instructions.md
+      - reference/tools.md
+      - reference/hooks.md
+      - reference/mcp.md
+      - reference/editors.md
+      - reference/batch.md
+      - reference/library.md
+      - reference/api.md
   - About:
       - comparison.md
       - benchmarks.md

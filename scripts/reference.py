@@ -1,4 +1,4 @@
-"""Print docs/reference.md from the code: `make docs`."""
+"""Print docs/reference/commands.md from the code: `make docs`."""
 
 import argparse
 import dataclasses
@@ -74,5 +74,11 @@ def tools():
 
 
 if __name__ == "__main__":
-    parts = ["# Reference", "Generated from the code by `make docs`.", command_line(), settings(), tools()]
+    parts = [
+        "# Commands, flags and settings",
+        "Generated from the code by `make docs`.",
+        command_line(),
+        settings(),
+        tools(),
+    ]
     sys.stdout.write("\n\n".join(parts) + "\n")

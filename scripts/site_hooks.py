@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def on_page_markdown(markdown, **_):
     if MARK not in markdown:
         return markdown
-    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    manual = "".join(page.read_text() for page in DOCS.rglob("*.md"))
     sections = [
         f"## {module.__name__}\n\n" + "\n".join(_entry(module, name, manual) for name in module.__all__)
         for module in (assay, assay.testing)

@@ -1,4 +1,7 @@
-"""The manual's examples run, its links lead somewhere, and its reference matches the code."""
+"""The manual's Python examples run, the others parse, its links lead somewhere, and its reference matches the code.
+
+test_walkthroughs.py runs the other examples.
+"""
 
 import json
 import os
@@ -13,23 +16,22 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support.manual import DOCS, PAGES, ROOT, examples_in, name_of
 
 import assay
 from assay.cli.arguments import parse
 from assay.project.settings import load_settings
 from assay.testing import ScriptedModel
 
-ROOT = Path(__file__).parents[2]
-GUIDES = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *GUIDES]
 COLLECTOR = "http://localhost:4318"
 
 
 def blocks(language):
     return [
-        pytest.param(code, id=f"{page.stem}-{number}")
+        pytest.param(example.code, id=f"{name_of(page)}-{number}")
         for page in PAGES
-        for number, code in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M), 1)
+        for number, example in enumerate(examples_in(page), 1)
+        if example.language == language
     ]
 
 
@@ -87,8 +89,7 @@ def test_a_python_example_runs(code, project, monkeypatch, request):
 @pytest.mark.parametrize("code", blocks("toml"))
 def test_a_settings_example_loads(code, project):
     (project / "assay.toml").write_text(code)
-    if "[project" not in code:
-        assert load_settings(project) != load_settings(project.parent)
+    assert load_settings(project) != load_settings(project.parent)
 
 
 @pytest.mark.parametrize("code", blocks("json"))
@@ -118,7 +119,7 @@ def test_the_commands_of_a_shell_example_parse(code):
             assert stop.code == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -128,14 +129,15 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", DOCS, ids=name_of)
 def test_a_page_uses_only_markdown_that_the_site_renders(page):
     text = page.read_text()
     assert not re.findall(r"^```\w+ .*", text, re.M), (
         "words after a fence's language also hide an example from the tests"
     )
-    assert not re.findall(r"\]\(\.\./.*", text), "the site holds only docs/"
-    if page.name != "reference.md":
+    for target in re.findall(r"\]\((\.\./[^)]*)", text):
+        assert (page.parent / target).resolve().is_relative_to(ROOT / "docs"), "the site holds only docs/"
+    if page.name != "commands.md":
         assert not re.findall(r"^\|.*\\\|.*", text, re.M), "an escaped bar keeps its backslash in a table's code"
 
 
@@ -143,7 +145,7 @@ def test_the_reference_is_what_the_code_generates():
     generated = subprocess.run(
         [sys.executable, ROOT / "scripts/reference.py"], capture_output=True, text=True, check=True
     )
-    assert generated.stdout == (ROOT / "docs/reference.md").read_text(), "run: make docs"
+    assert generated.stdout == (ROOT / "docs/reference/commands.md").read_text(), "run: make docs"
 
 
 def test_every_exported_name_exists_has_a_type_and_is_in_the_manual():

@@ -15,4 +15,6 @@ def test_the_site_builds_with_no_warning(tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     index = json.loads((tmp_path / "site/search/search_index.json").read_text())
-    assert {f"api.html#assay.{name}" for name in assay.__all__} <= {entry["location"] for entry in index["docs"]}
+    assert {f"reference/api.html#assay.{name}" for name in assay.__all__} <= {
+        entry["location"] for entry in index["docs"]
+    }

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from support.chat_server import ChatServer, ScriptedServer, sse
+from support.chat_server import ChatServer, Raw, ScriptedServer, sse
 
 
 def signature(call_id):
@@ -148,6 +148,26 @@ class OpenRouterServer(ChatServer):
 
 SIGNING_SERVERS = [AnthropicServer, ResponsesServer, GeminiServer, OpenRouterServer]
 SERVERS = [ChatServer, *SIGNING_SERVERS]
+
+
+class OllamaServer(ScriptedServer):
+    prefix = ""
+    model = "ollama:tiny:1b"
+
+    def __init__(self, *steps, capabilities=("tools",), trained=131_072, size=8e9, parameters="", **options):
+        super().__init__(*steps, **options)
+        facts = {"general.architecture": "x", "x.context_length": trained, "general.parameter_count": int(size)}
+        self.shown = {"capabilities": capabilities, "model_info": facts, "parameters": parameters}
+        self.evaluated = 20
+
+    def respond(self, path, headers, body):
+        return Raw(self.shown) if path == "/api/show" else super().respond(path, headers, body)
+
+    def events(self, text, calls, body):
+        calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in calls]
+        last = {"done": True, "done_reason": "stop", "prompt_eval_count": self.evaluated, "eval_count": 3}
+        events = [{"message": {"thinking": "Hm."}}, {"message": {"content": text, "tool_calls": calls}}, last]
+        return [json.dumps(event).encode() + b"\n" for event in events]
 
 
 def history_of(body):

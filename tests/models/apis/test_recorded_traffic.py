@@ -1,4 +1,4 @@
-"""Real services' responses, recorded by other projects. They are not in this repository: see docs/models.md."""
+"""Real services' responses, recorded by other projects. See docs/reference/providers.md for where they are."""
 
 import json
 import os

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import socket
@@ -6,8 +5,9 @@ import subprocess
 import time
 
 import pytest
-from support.chat_server import Raw, ScriptedServer
+from support.chat_server import Raw
 from support.llama_cpp import SMALL_MODEL
+from support.service_servers import OllamaServer
 
 from assay import Agent, Attachment, ModelError, Notice, Profile, Request, UserMessage, tool
 from assay.errors import ContextOverflowError, UsageError
@@ -17,26 +17,6 @@ from assay.models.providers.record import Options
 from assay.testing import call
 
 HELLO = (UserMessage("Hello"),)
-
-
-class OllamaServer(ScriptedServer):
-    prefix = ""
-    model = "ollama:tiny:1b"
-
-    def __init__(self, *steps, capabilities=("tools",), trained=131_072, size=8e9, parameters="", **options):
-        super().__init__(*steps, **options)
-        facts = {"general.architecture": "x", "x.context_length": trained, "general.parameter_count": int(size)}
-        self.shown = {"capabilities": capabilities, "model_info": facts, "parameters": parameters}
-        self.evaluated = 20
-
-    def respond(self, path, headers, body):
-        return Raw(self.shown) if path == "/api/show" else super().respond(path, headers, body)
-
-    def events(self, text, calls, body):
-        calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in calls]
-        last = {"done": True, "done_reason": "stop", "prompt_eval_count": self.evaluated, "eval_count": 3}
-        events = [{"message": {"thinking": "Hm."}}, {"message": {"content": text, "tool_calls": calls}}, last]
-        return [json.dumps(event).encode() + b"\n" for event in events]
 
 
 @tool
