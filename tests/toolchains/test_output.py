@@ -175,3 +175,8 @@ def test_a_syntax_error_is_reported_with_its_line(path, text):
 )
 def test_what_is_valid_or_cannot_be_judged_is_not_reported(path, text):
     assert syntax_problem(path, text) is None
+
+
+def test_a_pass_does_not_hide_the_failure_of_a_namesake():
+    findings = read_anything(["✖ works (1ms)", "✔ works (1ms)", "ℹ pass 1", "ℹ fail 1"])
+    assert findings.outcomes == {"works": "failed"}

@@ -87,6 +87,10 @@ def test_damaged_statements_still_give_a_check(project):
         (scripts(test="nyc mocha"), "npm test", ["sum (a) adds"], r"npm test -- '--grep=sum \(a\) adds'"),
         ({}, "node --test", ["adds", "zero"], "node --test '--test-name-pattern=adds|zero'"),
         ({}, "bun test", ["a.test.ts > adds"], "bun test a.test.ts"),
+        ({}, "cargo test", ["tests/a.rs", "tests/b.rs"], "cargo test --message-format=json --no-fail-fast --test a --test b"),
+        ({}, "cargo test", ["tests/a.rs", "src/lib.rs"], "cargo test --message-format=json --no-fail-fast"),
+        ({}, "cargo test", ["sum::adds", "tests/a.rs"], "cargo test --message-format=json --no-fail-fast"),
+        ({}, "go test ./...", ["shop/cart TestAdd", "tax/tax_test.go"], "go test -json -count=1 ./..."),
         ({}, "python manage.py test shop --settings conf", ["shop.tests.A.test_a"], "python manage.py test -v2 --settings conf shop.tests.A.test_a"),
     ],
 )  # fmt: skip

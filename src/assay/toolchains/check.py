@@ -76,7 +76,9 @@ class Failure:
     def brief(self) -> str:
         if self.is_test:
             return ": ".join(filter(None, (self.id, self.message.partition("\n")[0])))[:200]
-        return self.id.replace(self.path, f"{self.path}:{self.line}", bool(self.path))[:200]
+        if not self.path:
+            return self.id[:200]
+        return self.id.replace(self.path, f"{self.path}:{self.line}", 1)[:200]
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, "path": self.path or None, "line": self.line or None, "message": self.message}

@@ -18,7 +18,7 @@ _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
 
 def _read_report(report: BinaryIO) -> Findings:
     """A test's id is its class, `::` and its name."""
-    return read_junit(report, lambda case: f"{case.owner.replace('.', chr(92))}::{case.name}", _reported, _outcome)
+    return read_junit(report, lambda case: case.owner.replace(".", "\\") + f"::{case.name}", _reported, _outcome)
 
 
 def _outcome(case: Case) -> Outcome:
@@ -55,12 +55,10 @@ class Php(PackageToolchain):
         Runner(
             r"(?:php \S*)?(?:phpunit|pest)",
             "test",
-            ("--log-junit={report}", "--do-not-cache-result"),
-            (),
-            None,
-            _read_report,
-            _narrow,
-            True,
+            flags=("--log-junit={report}", "--do-not-cache-result"),
+            read_report=_read_report,
+            narrow=_narrow,
+            counts=True,
             own_output="--log-junit|--list",
         ),
         Runner(r"phpstan analy[sz]e", "lint", ("--no-progress", "--error-format=raw"), own_output="--error-format"),

@@ -23,8 +23,11 @@ from assay.toolchains.words import VERSION
 
 def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
     names = [target.rpartition(" ")[2].partition("/")[0] for target in targets]
-    if all(re.fullmatch(r"(Test|Example|Fuzz)\w*", name) for name in names):
+    is_test = [re.fullmatch(r"(Test|Example|Fuzz)\w*", name) for name in names]
+    if all(is_test):
         return ["-run", f"^({'|'.join(dict.fromkeys(names))})$", *arguments]
+    if any(is_test):  # One command cannot choose both tests and folders.
+        return arguments
     folders = (PurePosixPath(target).parent if target.endswith(".go") else PurePosixPath(target) for target in targets)
     return [word for word in arguments if word != "./..."] + [f"./{folder}" for folder in folders]
 
@@ -36,7 +39,15 @@ class Go(PackageToolchain):
     programs = r"go|golangci-lint|gotestsum"
     test_commands = r"go test|gotestsum"
     runners = (
-        Runner(r"go test", "test", ("-json", "-count=1"), (), read_go_json, None, _narrow, True, own_output="-bench"),
+        Runner(
+            r"go test",
+            "test",
+            flags=("-json", "-count=1"),
+            read=read_go_json,
+            narrow=_narrow,
+            counts=True,
+            own_output="-bench",
+        ),
         # Without an output path, `go build` drops a binary into the project.
         Runner(r"go build(?= \./\.\.\.$)", "build", ("-o", "/dev/null")),
         Runner(r"go build", "build"),

@@ -34,7 +34,14 @@ class Meson(BuildSystem):
     programs = r"meson|ninja"
     test_commands = r"meson test|ninja .*test"
     runners = (
-        Runner(r"meson test", "test", ("--print-errorlogs",), (), None, _read_report, _narrow, reports=_REPORTS),
+        Runner(
+            r"meson test",
+            "test",
+            flags=("--print-errorlogs",),
+            read_report=_read_report,
+            narrow=_narrow,
+            reports=_REPORTS,
+        ),
         Runner(r"meson compile", "build"),
     )
     idle = r"^No tests defined\.$"

@@ -58,7 +58,8 @@ def read_node(lines: Sequence[str]) -> Findings:
         return findings
     _read_tap(lines, findings)
     for line in lines:
-        if test := _SPEC.match(line):
+        # Tests of different suites may share a name.
+        if (test := _SPEC.match(line)) and findings.outcomes.get(test[2]) != "failed":
             findings.outcomes[test[2]] = "skipped" if test[3] else "failed" if test[1] == "✖" else "passed"
     if findings.counts["failed"] and not findings.failures:
         titles = r"✖ (.+) \([\d.]+ms\)$| {2}● (?!Console)(.+)| FAIL {2}(.+)| {2}\d+\) (.+)"

@@ -30,7 +30,14 @@ def _narrow_by_name(flag: str, arguments: Words, targets: Sequence[str]) -> Word
 def _with_json_report(program: str, flag: str) -> Runner:
     flags = (flag, "--outputFile={report}")
     return Runner(
-        program, "test", (), flags, read_node, read_jest_report, _narrow_by_file, True, own_output="--outputFile"
+        program,
+        "test",
+        last_flags=flags,
+        read=read_node,
+        read_report=read_jest_report,
+        narrow=_narrow_by_file,
+        counts=True,
+        own_output="--outputFile",
     )
 
 

@@ -47,20 +47,34 @@ def _narrow_django(arguments: Words, targets: Sequence[str]) -> Words:
 PYTEST = Runner(
     rf"(?:{_MODULE})?py\.?test",
     "test",
-    ("--tb=short", "--continue-on-collection-errors"),
-    ("--junitxml={report}", "-ojunit_family=xunit1", "-ojunit_logging=no", _FRESH_CACHE),
-    read_pytest,
-    read_pytest_report,
-    _narrow_pytest,
+    flags=("--tb=short", "--continue-on-collection-errors"),
+    last_flags=("--junitxml={report}", "-ojunit_family=xunit1", "-ojunit_logging=no", _FRESH_CACHE),
+    read=read_pytest,
+    read_report=read_pytest_report,
+    narrow=_narrow_pytest,
     counts=True,
     own_output=r"--junit-?xml|--collect-only|--co$|no:junitxml",
 )
 RUNNERS = (
     PYTEST,
     # `discover` must be the first argument.
-    Runner(rf"{_MODULE}unittest(?= discover)", "test", (), ("-v",), read_unittest, None, _narrow_unittest, True),
-    Runner(rf"{_MODULE}unittest", "test", ("-v",), (), read_unittest, None, _narrow_unittest, True),
-    Runner(rf"(?:{_DJANGO}) test", "test", ("-v2",), (), read_unittest, None, _narrow_django, own_output=r"-v|--verb"),
+    Runner(
+        rf"{_MODULE}unittest(?= discover)",
+        "test",
+        last_flags=("-v",),
+        read=read_unittest,
+        narrow=_narrow_unittest,
+        counts=True,
+    ),
+    Runner(rf"{_MODULE}unittest", "test", flags=("-v",), read=read_unittest, narrow=_narrow_unittest, counts=True),
+    Runner(
+        rf"(?:{_DJANGO}) test",
+        "test",
+        flags=("-v2",),
+        read=read_unittest,
+        narrow=_narrow_django,
+        own_output=r"-v|--verb",
+    ),
     Runner(r"python[\d.]* setup\.py build_ext", "build", read=read_build),
     Runner(rf"(?:{_MODULE})?(?:{LINTERS})", "lint"),
 )

@@ -20,9 +20,13 @@ _OWN_OUTPUT = r"--message-format|--no-run"
 
 
 def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
-    if found := re.fullmatch(r"tests/([\w-]+)\.rs", targets[0]):
-        return ["--test", found[1], *arguments]
-    return arguments if targets[0].endswith(".rs") else after_dashes(arguments, targets)
+    """By name, or by the files in `tests`. Any other file, or a mixture, needs the whole suite."""
+    if not any(target.endswith(".rs") for target in targets):
+        return after_dashes(arguments, targets)
+    files = [found[1] for target in targets if (found := re.fullmatch(r"tests/([\w-]+)\.rs", target))]
+    if len(files) < len(targets):
+        return arguments
+    return [*(word for file in files for word in ("--test", file)), *arguments]
 
 
 class Rust(PackageToolchain):
@@ -36,12 +40,10 @@ class Rust(PackageToolchain):
         Runner(
             r"cargo test",
             "test",
-            (_JSON, "--no-fail-fast"),
-            (),
-            read_cargo,
-            None,
-            _narrow,
-            True,
+            flags=(_JSON, "--no-fail-fast"),
+            read=read_cargo,
+            narrow=_narrow,
+            counts=True,
             own_output=_OWN_OUTPUT,
         ),
         Runner(r"cargo (?:build|check)", "build", (_JSON,), read=read_cargo, own_output=_OWN_OUTPUT),
