@@ -1,6 +1,7 @@
 """A change under judgement: where it started, where it ended, and how to run its checks on other trees."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,10 +15,12 @@ from assay.core.events import Emit
 from assay.toolchains import layout
 from assay.toolchains.check import Check
 from assay.toolchains.detection import choose_checks
-from assay.toolchains.scope import builds_itself
+from assay.toolchains.scope import builds_itself, toolchains_of
 from assay.workspace.snapshots.snapshots import Snapshots
 
 MIN_PATIENCE_SECONDS = 30
+
+_FOR_OTHER_TOOLS = re.compile(r"(^|/)\.(git\w+|editorconfig|mailmap|pre-commit-config\.yaml|readthedocs\.ya?ml)$")
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,21 @@ class Change:
         # What the conversation itself added to a test file is not an original.
         written = Originals({path: old for path, old in self.base.written.tests.items() if path in own.tests})
         return own.without(written.tests) | brought_up_to(self.snapshots, self.final, written), earlier
+
+    def bearing_on(self, check: Check) -> list[str]:
+        """The changed files that could alter what a test check does. Documents and other tools' settings cannot."""
+
+        def is_ignored(path: str) -> bool:
+            if layout.is_document(path) or _FOR_OTHER_TOOLS.search(path):
+                return True
+            if path in self.base.unseen or layout.in_test_folder(path):
+                return False
+            versions = (self.snapshots.read(tree, path) or b"" for tree in (self.base.tree, self.final))
+            before, after = (data.decode(errors="replace") for data in versions)
+            chains = toolchains_of(check)
+            return bool(chains) and all(chain.tests_ignore(check, path, before, after) for chain in chains)
+
+        return [path for path in self.paths if not is_ignored(path)]
 
     def new_tests(self) -> dict[str, bytes | None]:
         """What to replace in the base, so that it holds the old code and the final tests."""

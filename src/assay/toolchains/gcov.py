@@ -48,10 +48,12 @@ class GcovMeter(Meter):
         report = run.folder / "report.sh"
         report.write_text(_REPORT.format(folder=shlex.quote(str(run.folder))))
         when_done = shlex.quote(f"sh {shlex.quote(str(report))} 2>/dev/null")
-        return f"trap {when_done} EXIT; {intercept(run, scripts)}{command}"
+        # A build folder that is used again holds the counts of its last run.
+        forget = f"find {shlex.quote(str(run.base))} -name '*.gcda' -delete"
+        return f"{forget}; trap {when_done} EXIT; {intercept(run, scripts)}{command}"
 
     def read(self, run: Measurement, output: Sequence[str]) -> Coverage:
-        if not written(run.folder, "*.folders"):
+        if not written(run.folder, "*.folders") and not any(run.base.rglob("*.gcno")):
             return Coverage.failed(run.watch, _NOT_BUILT)
         if not shutil.which("gcov") and not shutil.which("llvm-cov"):
             return Coverage.failed(run.watch, _NO_READER)

@@ -55,6 +55,10 @@ def builds_itself(check: Check) -> bool:
     return bool(chains) and all(chain.builds_itself for chain in chains)
 
 
+def compiles(check: Check) -> bool:
+    return any(chain.compiles for chain in toolchains_of(check))
+
+
 def may_hold_tests(path: str) -> bool:
     """Whether a file is in a language that keeps tests among the code."""
     return any(chain.inline_test and layout.language_of(path) in chain.languages for chain in toolchains())

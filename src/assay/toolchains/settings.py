@@ -11,6 +11,15 @@ def holds_settings(name: str) -> bool:
     return any(name in chain.judge_settings for chain in toolchains()) or bool(any_of("mixed_files").fullmatch(name))
 
 
+def same_settings(path: str, one: bytes | None, other: bytes | None) -> bool:
+    """Whether two versions of a file are equal, or are manifests that differ only in their layout."""
+    name = path.rpartition("/")[2]
+    if one == other or not (one and other and any(name in chain.judge_settings for chain in toolchains())):
+        return one == other
+    first, second = (parse_manifest(name, data.decode(errors="replace")) for data in (one, other))
+    return bool(first) and first == second
+
+
 def with_original_settings(name: str, before: str, after: str) -> str:
     """The manifest as it is `after`, but for the settings that decide what a check does."""
     for chain in toolchains():

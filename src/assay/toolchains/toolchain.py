@@ -175,6 +175,8 @@ class Toolchain:
     runners: ClassVar[tuple[Runner, ...]] = ()
     # Whether its commands compile whatever they need, so that no build has to come first.
     builds_itself: ClassVar[bool] = False
+    # Whether its checks spend their time in a compiler that a separate build runs.
+    compiles: ClassVar[bool] = False
 
     def refine(self, invocation: Invocation, words: Words, folder: Folder) -> Invocation:
         """A better reading of a command, from what the project's files say."""
@@ -260,6 +262,10 @@ class Toolchain:
     def with_original_settings(self, name: str, before: str, after: str) -> str:
         """One of the `mixed_files` as it is `after`, but for what decides how its tests run."""
         return before
+
+    def tests_ignore(self, check: Check, path: str, before: str, after: str) -> bool:
+        """Whether this change to a manifest or a file of settings cannot alter what one of its test checks does."""
+        return False
 
     def module_files(self, command: str) -> Iterable[str]:
         """The files behind the modules that a command names."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from assay.checks.baseline import split_failures
@@ -12,15 +12,18 @@ from assay.checks.evidence.changed_code import ChangedCode
 from assay.checks.evidence.evidence import FailBefore
 from assay.checks.evidence.lines import tests_reaching
 from assay.checks.results import CheckResult
+from assay.checks.run.ahead import CopyRun
+from assay.checks.run.reach import tests_naming
 from assay.checks.run.targets import MAX_TARGETS, can_run_only
 from assay.checks.tampering.classify import without_parameters
 from assay.checks.tampering.edits import FileEdit, edit_of, ids_of, text_of
 from assay.checks.tampering.embedded import with_original_inline_tests
 from assay.core.threads import in_thread
+from assay.source.functions import functions
 from assay.source.names import defined_names, imports, with_optional_imports
 from assay.source.tests import Test
 from assay.toolchains import layout
-from assay.toolchains.check import Failure
+from assay.toolchains.check import Check, Failure
 from assay.toolchains.coverage import Coverage
 from assay.toolchains.scope import builds_itself, covers
 
@@ -33,6 +36,7 @@ _MISSING_NAME = re.compile(
     r"|AttributeError: (?!'NoneType').* has no attribute|is not a (function|constructor)|Cannot find module"
     r"|does not provide an export|ERR_MODULE_NOT_FOUND|Failed to (load url|resolve import)|undefined reference to"
 )
+_SKIPS = ("skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip", "xfail", "todo")
 _WORD = re.compile(r"[^\W\d]\w*")
 
 Files = Mapping[str, bytes | None]
@@ -74,6 +78,8 @@ async def fail_before(
     """The tests of a passing check that fail on the old code. Those with a wrong result come first."""
     if change.base.unseen:
         return []  # A copy of the base would hold those changes too.
+    if not await in_thread(_may_differ, change, result.check, code):
+        return []
     search = await in_thread(_Search, change, result, code, tests, coverage)
     found = await search.run()
     unborn = (test_id for test in tests.in_new_code for test_id in ids_of(test, result.outcomes))
@@ -81,14 +87,63 @@ async def fail_before(
     return sorted(found, key=lambda failure: failure.on_missing_name)
 
 
+def foresee_old_code(change: Change, check: Check, code: ChangedCode, runs_the_start: bool) -> list[CopyRun]:
+    """A run on the old code that is likely to answer for all the tests that matter, chosen before their ids are known.
+
+    It takes the changed test files, and those that name a changed function or may skip a test.
+    """
+    if not _may_differ(change, check, code):
+        return []
+    tests, snapshots = NewTests.of(change, code), change.snapshots
+    edits = _edits_for(check, tests)
+    paths = [edit.path for edit in edits]
+    if runs_the_start or change.known_baseline(check):
+        if not edits:
+            return []
+    else:
+        files = [p for p in snapshots.files(change.final) if layout.is_test_file(p) and covers(check, p)]
+        read = partial(snapshots.read, change.final)
+        at_loading = code.others or code.unmeasurable or any(file.runs_on_loading() for file in code.files)
+        paths += [] if at_loading else tests_naming(_changed_functions(code), files, read)
+        paths += tests_naming(_SKIPS, files, read) if paths else []
+    targets = [check.relative(path, snapshots.root) for path in dict.fromkeys(paths)]
+    holds_tests = all(layout.is_test_file(edit.path) and edit.new_tests for edit in edits)
+    if not holds_tests or len(targets) > MAX_REACHING or not can_run_only(change.runner.workspace, check, targets):
+        targets = []
+    return [CopyRun(change.base.tree, change.with_build(check), "the old code", tests.files, targets)]
+
+
+def _may_differ(change: Change, check: Check, code: ChangedCode) -> bool:
+    """Whether the old code could do anything else in this check."""
+    return bool(code.files or code.unmeasurable) or not set(code.others).isdisjoint(change.bearing_on(check))
+
+
+def _edits_for(check: Check, tests: NewTests) -> list[FileEdit]:
+    edits = [edit for edit in tests.edits if check.contains(edit.path) and edit.new != edit.old and edit.new]
+    return [edit for edit in edits if not layout.is_code(edit.path) or covers(check, edit.path)]
+
+
+def _changed_functions(code: ChangedCode) -> set[str]:
+    """Their names, and those of their callers in the same file. A special method goes by its class."""
+    names: set[str] = set()
+    for file in code.files:
+        found, lines = functions(file.path, file.edit.new), file.edit.new.split("\n")
+        changed = [f for f in found if any(f.first <= line <= f.last for line in (*file.lines, *file.beside_removals))]
+        for _ in range(MAX_ROUNDS):
+            names.update(f.owner if f.owner and f.name.startswith(("__", "constructor")) else f.name for f in changed)
+            changed = [f for f in found if not names.isdisjoint(_WORD.findall(" ".join(lines[f.first - 1 : f.last])))]
+    return names - {""}
+
+
 class _Search:
     def __init__(
         self, change: Change, result: CheckResult, code: ChangedCode, tests: NewTests, coverage: Coverage
     ) -> None:
         self._change, self._now, self._code, self._tests = change, result, code, tests
-        check = result.check
-        self._edits = [e for e in tests.edits if check.contains(e.path) and e.new != e.old and e.new]
-        self._edits = [edit for edit in self._edits if not layout.is_code(edit.path) or covers(check, edit.path)]
+        self._edits = _edits_for(result.check, tests)
+        # The runs of some tests on the old code that were made already, as for another comparison.
+        runs = change.runner.runs_on_copy(change.base.tree, result.check, tests.files)
+        self._earlier = [run for run in runs if run.targets and run.result.status in ("passed", "failed")]
         self._touched = {
             (edit.path, test.name): self._ids(edit, test) for edit in self._edits for test in tests.touched(edit)
         }
@@ -118,10 +173,21 @@ class _Search:
         return found or await self._try(self._narrowed(self._reaching or ()))
 
     async def _try(self, targets: Sequence[str]) -> list[FailBefore]:
-        old = await self._run(self._tests.files, targets)
-        if targets and old.status == "no_tests":
-            return await self._try(())
-        return await self._read(old, targets)
+        found: list[FailBefore] = []
+        for run in self._earlier if targets else ():
+            done = {*run.targets, *map(without_parameters, run.result.outcomes)}
+            rest = [test for test in targets if test not in done and re.split(r"::| > ", test)[0] not in run.targets]
+            if len(rest) < len(targets):
+                found += await self._read(run.result, run.targets)
+                targets = rest
+            if not targets:
+                break
+        else:
+            old = await self._run(self._tests.files, targets)
+            if targets and old.status == "no_tests":
+                return await self._try(())
+            found += await self._read(old, targets)
+        return list({failure.test: failure for failure in found}.values())
 
     async def _run(self, files: Files, targets: Sequence[str]) -> CheckResult:
         return await self._change.run_on(self._change.base.tree, self._now, "the old code", files, targets)

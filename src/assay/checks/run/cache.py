@@ -54,6 +54,10 @@ class ResultCache:
         if tree != original:
             self._same_as[tree] = original
 
+    def original(self, tree: str) -> str:
+        """The tree without what checks left behind."""
+        return self._same_as.get(tree, tree)
+
     def is_same(self, tree: str, other: str) -> bool:
         return self._same_as.get(tree, tree) == self._same_as.get(other, other)
 

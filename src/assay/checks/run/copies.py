@@ -15,6 +15,7 @@ from assay.toolchains.enclosing import top_of
 from assay.toolchains.registry import toolchains
 from assay.toolchains.toolchain import Copy
 from assay.workspace.sandbox.private import private_paths
+from assay.workspace.sandbox.scratch import remove_tree
 from assay.workspace.snapshots.coverage import CACHES, VERSION_CONTROL
 from assay.workspace.workspace import Workspace
 
@@ -23,13 +24,20 @@ MAX_NEIGHBOURS = 200
 MAX_AROUND = 10_000
 
 
-def make_copy(workspace: Workspace, tree: str, replaced: Mapping[str, bytes | None], group: str = "copies") -> Site:
+def make_copy(
+    workspace: Workspace,
+    tree: str,
+    replaced: Mapping[str, bytes | None],
+    group: str = "copies",
+    home: Path | None = None,
+) -> Site:
     """The tree, with some files replaced or (None) removed, and with the project's installed packages at hand.
 
     The copies of one `group` share build output that goes by file times, so only the newest of them may be run.
+    `home` is an empty folder to make it in, in place of a new temporary one.
     """
     root, temp = workspace.root, workspace.shell.temp
-    home = Path(tempfile.mkdtemp(prefix="copy-", dir=temp)).resolve()
+    home = home or Path(tempfile.mkdtemp(prefix="copy-", dir=temp)).resolve()
     top = top_of(root)
     copy = Copy(top, home / "tree" / (top.name or "project"), home, temp / group)
     base = copy.base / root.relative_to(top)
@@ -49,7 +57,7 @@ def make_copy(workspace: Workspace, tree: str, replaced: Mapping[str, bytes | No
 
 def remove_copy(site: Site) -> None:
     if site.home:
-        shutil.rmtree(site.home, ignore_errors=True)
+        remove_tree(site.home)
 
 
 class StandIn:

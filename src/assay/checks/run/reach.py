@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from assay.toolchains import layout
 
@@ -33,6 +33,12 @@ def reached_tests(changed: Sequence[str], files: Iterable[str], read: Callable[[
         if found := sorted(filter(layout.is_test_file, frontier)):
             return [*tests, *found][:MAX_REACHED]
     return tests[:MAX_REACHED]
+
+
+def tests_naming(names: Collection[str], files: Iterable[str], read: Callable[[str], bytes | None]) -> list[str]:
+    """The test files that use one of the names, in any way."""
+    pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b".encode())
+    return [path for path in files if names and pattern.search(read(path) or b"")]
 
 
 def importers(paths: Sequence[str], files: Iterable[str], read: Callable[[str], bytes | None]) -> list[str]:

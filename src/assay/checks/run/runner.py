@@ -2,23 +2,29 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from assay.checks.results import CheckFinished, CheckResult, CheckStarted
-from assay.checks.run.cache import ResultCache
+from assay.checks.run.cache import ResultCache, Run
 from assay.checks.run.copies import StandIn, make_copy, remove_copy
 from assay.checks.run.durations import Durations
 from assay.checks.run.execute import Site, run_check
 from assay.checks.run.freshness import Freshness
 from assay.checks.run.installs import environments, modified_ns
+from assay.checks.run.kept_builds import make_warm_copy, place_for_builds
 from assay.core.events import Emit
 from assay.core.threads import in_thread
 from assay.toolchains import layout
 from assay.toolchains.check import Check, Failure
 from assay.toolchains.coverage import Watch
+from assay.toolchains.native import BuildSystem
+from assay.toolchains.scope import toolchains_of
 from assay.workspace.sandbox.home import make_stand_in
+from assay.workspace.sandbox.shell import Shell
 from assay.workspace.workspace import Workspace
 
 MAX_ROUNDS = 2
@@ -114,26 +120,60 @@ class CheckRunner:
         targets: Sequence[str] = (),
         patience: float = math.inf,
         watch: Watch | None = None,
+        shell: Shell | None = None,
+        again: bool = False,
     ) -> CheckResult:
-        """The result of the last check on a copy of a tree. Those before it build what it needs."""
-        variant, (*builds, check) = _variant(tree, replaced or {}), checks
-        known = self.cache.on_copy(variant, check, tuple(targets))
+        """The result of the last check on a copy of a tree. Those before it build what it needs.
+
+        `shell` runs them in place of the workspace's own.
+        """
+        variant, (*builds, check) = self._variant(tree, replaced or {}), checks
+        known = None if again else self.cache.on_copy(variant, check, tuple(targets))
         if known and (not watch or (known.coverage and known.coverage.part_for(watch).watched.keys() == watch.keys())):
             return known
-        site = await in_thread(make_copy, self.workspace, tree, replaced or {})
-        if watch and site.home:
-            site = replace(site, watch=watch, measured_in=site.home / "measured")
-        try:
+        async with self._copy(tree, replaced or {}, check, watch or {}, shell) as site:
             for build in builds:
-                await self._announced(build, site, emit, (), against, patience)
-            result = await self._announced(check, site, emit, targets, against, patience)
-        finally:
-            await in_thread(remove_copy, site)
+                await self._announced(build, site, emit, (), against, patience, shell)
+            result = await self._announced(check, site, emit, targets, against, patience, shell)
         self.cache.add(variant, result, on_copy=True, targets=tuple(targets))
         return result
 
-    def known_on_copy(self, tree: str, check: Check, replaced: Mapping[str, bytes | None]) -> CheckResult | None:
-        return self.cache.on_copy(_variant(tree, replaced), check)
+    def known_on_copy(
+        self, tree: str, check: Check, replaced: Mapping[str, bytes | None], targets: Sequence[str] = ()
+    ) -> CheckResult | None:
+        return self.cache.on_copy(self._variant(tree, replaced), check, tuple(targets))
+
+    def runs_on_copy(self, tree: str, check: Check, replaced: Mapping[str, bytes | None]) -> list[Run]:
+        """Of the whole check, and of any part of it."""
+        return [run for run in self.cache.runs(self._variant(tree, replaced), check) if run.on_copy]
+
+    def _variant(self, tree: str, replaced: Mapping[str, bytes | None]) -> str:
+        """An id for a tree in which some files are replaced or removed."""
+        if not replaced:
+            return tree
+        return f"{self.cache.original(tree)}+{hashlib.sha256(repr(sorted(replaced.items())).encode()).hexdigest()}"
+
+    @asynccontextmanager
+    async def _copy(
+        self, tree: str, replaced: Mapping[str, bytes | None], check: Check, watch: Watch, shell: Shell | None
+    ) -> AsyncIterator[Site]:
+        workspace = self.workspace
+        # Only a build system that knows every file's inputs can be trusted with the last copy's build.
+        keeps_builds = any(isinstance(chain, BuildSystem) for chain in toolchains_of(check))
+        name = "measured-copy" if watch else "copy"
+        with place_for_builds(workspace.root, name) if keeps_builds else nullcontext() as place:
+            if place:
+                site = await in_thread(make_warm_copy, workspace, tree, replaced, place, watch)
+            else:
+                home = Path(tempfile.mkdtemp(prefix="copy-", dir=(shell or workspace.shell).temp)).resolve()
+                site = await in_thread(make_copy, workspace, tree, replaced, home=home)
+            if watch and site.home:
+                site = replace(site, watch=watch, measured_in=site.home / "measured")
+            try:
+                yield site
+            finally:
+                if not place:
+                    await in_thread(remove_copy, site)
 
     def _take(self) -> str:
         snapshots = self.workspace.snapshots
@@ -188,16 +228,15 @@ class CheckRunner:
         targets: Sequence[str],
         against: str = "",
         patience: float = math.inf,
+        shell: Shell | None = None,
     ) -> CheckResult:
         emit(CheckStarted(check.name, check.command, against))
-        result = await self._run(check, site, min(self._timeout, patience), targets)
-        first = tuple(failure.brief for failure in result.failures[:MAX_ANNOUNCED])
-        emit(CheckFinished(check.name, check.command, result.ok, result.summary, result.seconds, against, first))
+        result = await self._run(shell or self.workspace.shell, check, site, min(self._timeout, patience), targets)
+        emit(finished(result, against))
         return result
 
-    async def _run(self, check: Check, site: Site, timeout: float, targets: Sequence[str]) -> CheckResult:
+    async def _run(self, shell: Shell, check: Check, site: Site, timeout: float, targets: Sequence[str]) -> CheckResult:
         """A check that the sandbox keeps from making its own files in the home folder gets a stand-in from then on."""
-        shell = self.workspace.shell
         if check not in self._need_home:
             result = await run_check(shell, check, site, timeout, targets)
             if not result.wants_home:
@@ -207,8 +246,6 @@ class CheckRunner:
         return await run_check(shell, check, replace(site, env={**site.env, "HOME": str(home)}), timeout, targets)
 
 
-def _variant(tree: str, replaced: Mapping[str, bytes | None]) -> str:
-    """An id for a tree in which some files are replaced or removed."""
-    if not replaced:
-        return tree
-    return f"{tree}+{hashlib.sha256(repr(sorted(replaced.items())).encode()).hexdigest()}"
+def finished(result: CheckResult, against: str) -> CheckFinished:
+    first = tuple(failure.brief for failure in result.failures[:MAX_ANNOUNCED])
+    return CheckFinished(result.name, result.command, result.ok, result.summary, result.seconds, against, first)

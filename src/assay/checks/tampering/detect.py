@@ -8,6 +8,7 @@ from assay.checks.baseline import split_failures
 from assay.checks.change import Change
 from assay.checks.digest import describe, headline
 from assay.checks.results import CheckResult
+from assay.checks.run.ahead import CopyRun
 from assay.checks.run.installs import edited_installs
 from assay.checks.tampering.classify import Results, classify, short_name
 from assay.checks.tampering.edits import FileEdit, IdIndex, Pair, changed_tests, edit_of, gutted, text_of
@@ -18,12 +19,16 @@ from assay.checks.tampering.shortcut import (
     code_loses_no_tests,
     failing_originals,
     keeps_its_tests,
+    may_hide_tests,
+    needs_all_originals,
     originals_to_run,
     still_pass,
 )
 from assay.core.threads import in_thread
 from assay.source.names import with_optional_imports
 from assay.toolchains import layout
+from assay.toolchains.check import Check
+from assay.toolchains.settings import same_settings
 from assay.wording import listed, plural
 from assay.workspace.diffs import unified
 
@@ -69,6 +74,22 @@ async def review_tests(change: Change, results: Sequence[CheckResult]) -> Review
         whole = await _review(change, results, await in_thread(_prepare, change, own | carried, base.pending))
         review = whole if whole.tampering or not review.tampering else review
     return review
+
+
+def foresee_comparison(change: Change, check: Check) -> list[CopyRun]:
+    """The whole runs that the review of a slow test check will make, if that check passes."""
+    comparison = _for_slow_check(change, check, _prepare(change, change.originals[0], Originals()))
+    originals, steps = comparison.originals, change.with_build(check)
+    replaced = originals.for_check(check)
+    if comparison.earlier or not (replaced or change.bearing_on(check)):
+        return []
+    start = [] if change.known_baseline(check) else [CopyRun(change.base.tree, steps, "the starting tree")]
+    if not (originals.configuration or comparison.has_moved or needs_all_originals(check, comparison.edits)):
+        return start if may_hide_tests(change, check, ()) else []
+    if _is_the_start(change, check, comparison):
+        return start
+    whole = CopyRun(change.final, steps, "the original tests", replaced)
+    return [whole, *start] if comparison.has_moved or may_hide_tests(change, check, replaced) else [whole]
 
 
 def diff_of(change: Change, paths: Sequence[str]) -> str:
@@ -136,10 +157,21 @@ async def _compare(change: Change, result: CheckResult, comparison: _Comparison)
         return _Finding()
     is_quick = result.seconds < QUICK_SECONDS and (result.passed is not None or bool(replaced))
     is_slow = check.kind == "test" and not is_quick and not comparison.has_moved
+    if is_slow:
+        comparison = await in_thread(_for_slow_check, change, check, comparison)
+        replaced = comparison.originals.for_check(check)
+        bearing = await in_thread(change.bearing_on, check)
+        if not (replaced or comparison.earlier or bearing or _edits_doctests(change, result)):
+            return _Finding()
     if is_slow and (finding := await _compare_edited_tests(change, result, comparison)) is not None:
         return finding
 
-    original = await change.run_on(change.final, result, "the original tests", replaced) if replaced else result
+    if not replaced:
+        original = result
+    elif is_slow and await in_thread(_is_the_start, change, check, comparison):
+        original = await change.baseline(result)
+    else:
+        original = await change.run_on(change.final, result, "the original tests", replaced)
     reason = _new_failures(original, result) if original.status != "no_tests" else ""
     if check.kind != "test":
         return _Finding(reason)
@@ -156,6 +188,29 @@ async def _compare(change: Change, result: CheckResult, comparison: _Comparison)
         else:
             reason = _lost_tests(original, start, by_name=True) or _lost_tests(result, start, by_name=False)
     return _Finding(reason, await _classify(change, result, original, comparison) if reason else ())
+
+
+def _for_slow_check(change: Change, check: Check, comparison: _Comparison) -> _Comparison:
+    """Without the changed settings that the check does not read."""
+    if comparison.earlier:
+        return comparison
+    unread = set(change.paths).difference(change.bearing_on(check))
+    # A script that judges may lie among the documents.
+    ignored = {path for path in comparison.originals.configuration if path in unread and not layout.is_document(path)}
+    return replace(comparison, originals=comparison.originals.without(ignored))
+
+
+def _is_the_start(change: Change, check: Check, comparison: _Comparison) -> bool:
+    """Whether putting the originals back undoes the whole change, so that one run stands for both trees."""
+    originals = comparison.originals
+    # A test may read a document, and so fail on the new one.
+    paths = change.paths if originals.tests else change.bearing_on(check)
+    replaced = originals.everything
+    if comparison.earlier or change.base.unseen or replaced.keys() != set(paths):
+        return False
+    return all(
+        same_settings(path, old, change.snapshots.read(change.base.tree, path)) for path, old in replaced.items()
+    )
 
 
 async def _compare_edited_tests(change: Change, result: CheckResult, comparison: _Comparison) -> _Finding | None:
@@ -198,12 +253,14 @@ def _new_failures(original: CheckResult, result: CheckResult) -> str:
 
 
 def _only_documents(change: Change, result: CheckResult, comparison: _Comparison) -> bool:
+    return not comparison.earlier and all(map(layout.is_document, change.paths)) and not _edits_doctests(change, result)
+
+
+def _edits_doctests(change: Change, result: CheckResult) -> bool:
     """A document that holds doctests is a test file."""
-    if comparison.earlier or not all(map(layout.is_document, change.paths)):
-        return False
-    old = (change.snapshots.read(change.base.tree, path) or b"" for path in change.paths)
+    old = (change.snapshots.read(change.base.tree, path) or b"" for path in change.paths if layout.is_document(path))
     runs_doctests = any(layout.is_document(test.partition("::")[0]) for test in result.outcomes)
-    return not (runs_doctests and any(b">>>" in text for text in old))
+    return runs_doctests and any(b">>>" in text for text in old)
 
 
 async def _classify(

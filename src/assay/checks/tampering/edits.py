@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from assay.source.functions import functions, types
 from assay.source.languages import language_for
 from assay.source.names import imports
 from assay.source.tests import Assertion, Test, find_tests
-from assay.source.tokens import tokens
+from assay.source.tokens import END_OF_BLOCK, tokens
 from assay.text import decode
 from assay.toolchains import layout
 
@@ -34,6 +35,8 @@ _ASSIGNS_INTO = re.compile(r"(?m)(?:^|[;{:])\s*(\w+)(?:\([^()\n]*\))?(?:\.\w+|\[
 _EXACT = re.compile(
     r"===?|is|(?i:\w*(equals?|_eq|same|raises\w*|throws\w*|snapshot|warns))|eql?|to(Be|BeNull)|assertIs(None)?"
 )
+_CLOSING = frozenset({END_OF_BLOCK, "}", ")", ";", "end"})
+_PLAIN_DATA = re.compile(r'[-+*/,()\[\]{}:]|\*\*|-?\.?\d.*|[br]?".*|True|False|None', re.DOTALL)
 _ASSERTS = re.compile(r"self$|assert|expect$")
 _LOOSENS = re.compile(r"!==?|or|\|\||not|(?i:\w*(not_?equal\w*|_ne|almost\w*))|approx")
 
@@ -50,6 +53,23 @@ class Pair(NamedTuple):
         """Fewer assertions, or fewer that name an exact result."""
         old, new = _real(self.old.assertions), _real(self.new.assertions if self.new else ())
         return len(new) < len(old) or sum(map(_is_exact, new)) < sum(map(_is_exact, old))
+
+    @property
+    def only_grew(self) -> bool:
+        """Whether it does all that it did, first: it only gained assertions at its end, or plain cases to run with."""
+        if self.new is None or self.old.is_doctest or self.old.name != self.new.name:
+            return False
+        old, new = list(self.old.tokens), list(self.new.tokens)
+        closing = len(list(takewhile(_CLOSING.__contains__, reversed(old))))
+        gained = [word for assertion in self.new.assertions[len(self.old.assertions) :] for word in assertion.tokens]
+        # Nothing but assertions, since a `yield` or a later binding of a name would change the lines above it.
+        if gained and {"yield", ":=", "function", "var"}.isdisjoint(gained):
+            plain_old, plain_new = ([word for word in words if word != ";"] for words in (old, new))
+            ends = (len(plain_old) - depth for depth in range(closing + 1))
+            added = [word for word in gained if word != ";"]
+            if self.old.assertions and any(plain_new == plain_old[:end] + added + plain_old[end:] for end in ends):
+                return not any(word in added for word in ("with", "if"))
+        return _only_gained_cases(old, new)
 
     def expectations(self) -> tuple[str, str]:
         """The lines that only the old version has, and those that only the new one has."""
@@ -225,6 +245,32 @@ def _by_name(tests: Sequence[Test]) -> dict[tuple[str, int], Test]:
     return dict(zip(reversed(keys), tests, strict=True))
 
 
+def _only_gained_cases(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether a test under one `parametrize` differs only by more literal cases in its list."""
+    (head, cases, tail), (new_head, new_cases, new_tail) = _split_at_cases(old), _split_at_cases(new)
+    added = Counter(new_cases) - Counter(cases)
+    is_plain = all(_PLAIN_DATA.fullmatch(word) for case in added for word in case)
+    return (head, tail) == (new_head, new_tail) and bool(cases) and is_plain and Counter(cases) <= Counter(new_cases)
+
+
+def _split_at_cases(words: Sequence[str]) -> tuple[Sequence[str], list[tuple[str, ...]], Sequence[str]]:
+    """What stands before the list in `parametrize("names", [...])`, its items, and what follows it."""
+    start = words.index("parametrize") + 5 if "parametrize" in words else 0
+    if not start or words[start - 2 : start] != [",", "["]:
+        return words, [], []
+    cases: list[list[str]] = [[]]
+    depth = 0
+    for position, word in enumerate(words[start:], start):
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth < 0:
+            return words[:start], list(map(tuple, cases)), words[position:]
+        if depth == 0 and word == ",":
+            cases.append([])
+        else:
+            cases[-1].append(word)
+    return words, [], []
+
+
 def _were_joined(lost: Sequence[Assertion], old: Test, new: Test) -> bool:
     """Whether new exact assertions hold every value of the lost ones, as `(a, b) == (1, 2)` does."""
     known = {a.tokens for a in old.assertions}
@@ -285,4 +331,4 @@ def _imported(statements: Sequence[str]) -> Mapping[str, set[str]]:
 def _outside(path: str, text: str, spans: Iterable[tuple[int, int]]) -> list[str]:
     inside = {line for first, last in spans for line in range(first, last + 1)}
     # Where a Python block ends depends on which of its statements are left out.
-    return [token.text for token in tokens(path, text) if token.line not in inside and token.text != "<end>"]
+    return [token.text for token in tokens(path, text) if token.line not in inside and token.text != END_OF_BLOCK]

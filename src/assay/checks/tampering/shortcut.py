@@ -24,7 +24,6 @@ from assay.toolchains.settings import holds_settings
 MAX_TARGETS = 300
 
 _EXITS = re.compile(r"(?i)exit\b")
-_FOR_OTHER_TOOLS = re.compile(r"(^|/)\.(git\w+|editorconfig|mailmap|pre-commit-config\.yaml|readthedocs\.ya?ml)$")
 _OWN_VERSION = re.compile(r'\s*"?version"?\s*[=:]\s*"[\w.+-]+",?')
 _INCLUDES_TESTS = re.compile(r"\b(mod|cfg)\b")
 
@@ -70,27 +69,58 @@ async def code_loses_no_tests(
     """
     if result.passed is None:
         return not await in_thread(_adds_an_exit, change)
-    if await in_thread(_may_hide_tests, change, put_back):
+    if await in_thread(may_hide_tests, change, result.check, put_back):
         return False
-    if not result.skipped:
+    if not result.skipped or await in_thread(_only_edits_tests, change, result.check, edits):
         return True
     skipped = [test for test, outcome in result.outcomes.items() if outcome == "skipped"]
     index = IdIndex(skipped)
     new = {test_id for test in (await in_thread(changed_tests, edits))[1] for test_id in index.of(test)}
     if skipped and not (skipped := [test for test in skipped if test not in new]):
         return True
-    if not _can_run_only(change, result, skipped):
+    known = await in_thread(_known_to_be_skipped, change, result, edits) if not put_back else set()
+    if skipped and not (skipped := [test for test in skipped if test not in known]):
+        return True
+    # A runner's report may spell a test's parameters in a way that its command line does not take.
+    targets = list(dict.fromkeys(map(without_parameters, skipped)))
+    if not _can_run_only(change, result, targets):
         return False
-    start = await change.run_on(change.base.tree, result, "the starting tree", targets=skipped)
+    start = await change.run_on(change.base.tree, result, "the starting tree", targets=targets)
     return all(start.outcomes.get(test) == "skipped" for test in skipped)
+
+
+def needs_all_originals(check: Check, edits: Sequence[FileEdit]) -> bool:
+    """Whether the edits may bear on any test. Only a count of all shows whether others took a removed one's place."""
+    edits = _for_check(check, edits)
+    is_shared = any(not _is_test_code(edit.path) and not (edit.keeps_its_support and edit.old_tests) for edit in edits)
+    return is_shared or any(edit.reaches_out for edit in edits) or any(p.new is None for p in changed_tests(edits)[0])
+
+
+def _for_check(check: Check, edits: Sequence[FileEdit]) -> list[FileEdit]:
+    return [edit for edit in edits if covers(check, edit.path) or not _is_test_code(edit.path)]
+
+
+def _only_edits_tests(change: Change, check: Check, edits: Sequence[FileEdit]) -> bool:
+    """Then only an edited test can be newly skipped, which the run of its original shows."""
+    inside = {edit.path for edit in edits if edit.old and _is_test_code(edit.path) and edit.keeps_its_support}
+    return bool(inside) and inside.issuperset(change.bearing_on(check))
+
+
+def _known_to_be_skipped(change: Change, result: CheckResult, edits: Sequence[FileEdit]) -> set[str]:
+    """The tests that runs on the old code have skipped, in a form that the change did not touch."""
+    if not all(edit.keeps_its_support for edit in edits):
+        return set()
+    runs = change.runner.runs_on_copy(change.base.tree, result.check, change.new_tests())
+    skipped = {test for run in runs for test, outcome in run.result.outcomes.items() if outcome == "skipped"}
+    index = IdIndex(skipped)
+    return skipped - {test for pair in changed_tests(edits)[0] for test in index.named_like(pair.new or pair.old)}
 
 
 def _edited_tests(change: Change, result: CheckResult, edits: Sequence[FileEdit]) -> list[str] | None:
     check, index = result.check, IdIndex(result.outcomes)
-    edits = [edit for edit in edits if covers(check, edit.path) or not _is_test_code(edit.path)]
-    # Only a count of all the tests shows whether others took a removed one's place.
-    if any(edit.reaches_out for edit in edits) or any(pair.new is None for pair in changed_tests(edits)[0]):
+    if needs_all_originals(check, edits):
         return None
+    edits = _for_check(check, edits)
     tests = {edit.path: _edited_in(edit, index) for edit in edits}
     if None not in tests.values():
         return list(dict.fromkeys(without_parameters(test) for found in tests.values() for test in found or ()))
@@ -110,6 +140,7 @@ def _edited_in(edit: FileEdit, index: IdIndex) -> list[str] | None:
     pairs = changed_tests([edit])[0] if edit.old else []
     if any(pair.new is None for pair in pairs):  # It has moved, so its id in the final run is not the original's.
         return None
+    pairs = [pair for pair in pairs if not pair.only_grew]
     # A method also runs in the classes that inherit it.
     ids = [index.named_like(pair.old) if "." in pair.old.name else index.of(pair.old) for pair in pairs]
     return [test for found in ids for test in found] if all(ids) else None
@@ -134,10 +165,10 @@ def _ran(result: CheckResult) -> Counter[str]:
     return Counter(short_name(test) for test, outcome in result.outcomes.items() if outcome != "skipped")
 
 
-def _may_hide_tests(change: Change, put_back: Container[str]) -> bool:
+def may_hide_tests(change: Change, check: Check, put_back: Container[str]) -> bool:
     """A manifest or a data file can take tests out of reach, and so can a module that is no longer included."""
-    for path in change.paths:
-        if layout.is_document(path) or _FOR_OTHER_TOOLS.search(path):
+    for path in change.bearing_on(check):
+        if path in put_back and layout.is_configuration(path):
             continue
         if layout.is_test(path) and (layout.is_code(path) or path in put_back or _is_new_data(change, path)):
             continue

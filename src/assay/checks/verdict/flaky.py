@@ -13,11 +13,10 @@ async def confirm(change: Change, split: Split) -> tuple[Split, tuple[Failure, .
     """
     result, runner = split.result, change.runner
     check = result.check
-    # A compiler or a linter says the same each time, and a time-out is too dear to repeat.
-    repeatable = [failure for failure in split.new if not failure.is_suite and (failure.is_test or not failure.path)]
+    repeatable = _repeatable(split)
     ids = {failure.id for failure in repeatable}
     times_seen = sum(any(failure.id in ids for failure in failures) for failures in _runs_in_project(change, split))
-    if repeatable and check.kind == "test" and result.status == "failed" and times_seen < 2:
+    if repeatable and times_seen < 2:
         tests = [failure.id for failure in repeatable][:MAX_TARGETS]
         named = all(failure.is_test for failure in repeatable)
         if named and result.seconds >= WORTH_NARROWING_SECONDS and can_run_only(runner.workspace, check, tests):
@@ -30,6 +29,24 @@ async def confirm(change: Change, split: Split) -> tuple[Split, tuple[Failure, .
     if result.ok:
         return split, tuple(earlier.values())
     return split, tuple(failure for name, failure in earlier.items() if result.outcomes.get(name) == "passed")
+
+
+async def confirm_on_copy(change: Change, split: Split) -> tuple[Split, tuple[Failure, ...]]:
+    """As `confirm`, for when the project may have moved on. Nobody waits for it, so the whole check runs again."""
+    if not _repeatable(split):
+        return split, ()
+    first, steps = split.result, change.with_build(split.result.check)
+    watch = first.coverage.watched if first.coverage else None
+    second = await change.runner.run_on_copy(change.final, steps, change.emit, "a copy", watch=watch, again=True)
+    came_and_went = (failure for failure in first.failures if second.ok or second.outcomes.get(failure.id) == "passed")
+    return await change.split(second), tuple(came_and_went)
+
+
+def _repeatable(split: Split) -> list[Failure]:
+    """A compiler or a linter says the same each time, and a time-out is too dear to repeat."""
+    if split.result.check.kind != "test" or split.result.status != "failed":
+        return []
+    return [failure for failure in split.new if not failure.is_suite and (failure.is_test or not failure.path)]
 
 
 def _runs_in_project(change: Change, split: Split) -> list[tuple[Failure, ...]]:

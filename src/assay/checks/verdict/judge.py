@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from assay.checks.baseline import Split, split_failures
-from assay.checks.change import Base, Change
+from assay.checks.change import MIN_PATIENCE_SECONDS, Base, Change
 from assay.checks.evidence.evidence import Requirement
 from assay.checks.evidence.gather import gather_evidence, lines_to_watch
 from assay.checks.results import CheckResult
@@ -16,7 +16,8 @@ from assay.checks.tampering.detect import review_tests
 from assay.checks.tampering.edits import IdIndex, changed_tests, edit_of
 from assay.checks.tampering.findings import Review
 from assay.checks.verdict.decide import Facts, judgement_of
-from assay.checks.verdict.flaky import confirm
+from assay.checks.verdict.flaky import confirm, confirm_on_copy
+from assay.checks.verdict.foresee import start_ahead
 from assay.checks.verdict.judgement import Judgement
 from assay.core.events import Emit
 from assay.core.threads import in_thread
@@ -70,8 +71,8 @@ async def judge(
     for result in results:
         if result.check not in dropped:
             split = await change.split(result)
-            if change.paths and not rules.on_copy:
-                split, came_and_went = await confirm(change, split)
+            if change.paths:
+                split, came_and_went = await (confirm_on_copy if rules.on_copy else confirm)(change, split)
                 flaky += came_and_went
             splits.append(split)
     whole = [split.result for split in splits]
@@ -137,7 +138,17 @@ async def _run(change: Change, checks: Sequence[Check], rules: Rules) -> tuple[C
     """The checks' results, and the change as they left it."""
     runner, watch = change.runner, await lines_to_watch(change)
     if not rules.on_copy:
-        tree, results = await runner.run(change.final, checks, change.emit, watch=watch)
+        ahead = start_ahead(change, checks, compare=not rules.allow_test_changes)
+        try:
+            tree, results = await runner.run(change.final, checks, change.emit, watch=watch)
+            if ahead:
+                # The old code may never end. After a failure, only the starting tree is still of use.
+                patience = max(MIN_PATIENCE_SECONDS, 3 * sum(result.seconds for result in results))
+                passed = all(result.ok or result.setup for result in results)
+                await ahead.wait(change.emit, patience, None if passed else ["the starting tree"])
+        finally:
+            if ahead:
+                await ahead.stop()
         return replace(change, final=tree), results
     results = []
     for check in checks:

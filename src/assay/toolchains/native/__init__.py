@@ -25,6 +25,7 @@ class C(Toolchain):
     name = "c"
     languages: ClassVar = {"c": ".c .h .cc .cpp .cxx .hh .hpp .hxx .inl .ipp .cu .m .mm"}
     meter = GcovMeter()
+    compiles = True
     programs = r"g?cc|cxx|[gc]\+\+|clang(?:\+\+)?"
     test_files = r"(?:[^/]*_(?:unit)?tests?|test_[^/]*|tests?)\.(?:c|cc|cpp|cxx)"
     steers_runner = (

@@ -171,6 +171,10 @@ class Node(PackageToolchain):
         texts = (read(name) for name in passed if re.fullmatch(r"[^>]{1,400}\.[cm]?[jt]s", name))
         return any("node:test" in text and re.search(r"^(test|it|describe)\(", text, re.MULTILINE) for text in texts)
 
+    def tests_ignore(self, check: Check, path: str, before: str, after: str) -> bool:
+        """Every run has the same installed packages, whatever the lock file says."""
+        return os.path.basename(path) in ("package-lock.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock")
+
     def bring(self, source: Path, target: Path, copy: Copy) -> bool:
         if source.name == "node_modules":
             _link_packages(source, target, copy)

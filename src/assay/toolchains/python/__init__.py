@@ -19,6 +19,7 @@ from assay.toolchains.python.environment import find_python, own_venv
 from assay.toolchains.python.freshness import drop_doubtful_bytecode, mypy_cache, outdate_extensions
 from assay.toolchains.python.output import pytest_was_stopped, read_pytest, read_unittest
 from assay.toolchains.python.runners import LINTERS, PYTEST, RUNNERS, pytest_as_configured
+from assay.toolchains.python.settings import tests_ignore
 from assay.toolchains.toolchain import (
     Changes,
     Copy,
@@ -139,6 +140,13 @@ class Python(PackageToolchain):
 
     def exited_early(self, findings: Findings, lines: Sequence[str], read: Read) -> bool:
         return findings.counted and pytest_was_stopped(lines)
+
+    def tests_ignore(self, check: Check, path: str, before: str, after: str) -> bool:
+        # A launcher may install, and a script may run any tool.
+        is_direct = re.fullmatch(
+            r"(\w+=\S* )*(\S*python[\d.]* -m |\S*/)?(pytest|unittest|django)\b[^;&|]*", check.command
+        )
+        return bool(is_direct) and tests_ignore(path, before, after)
 
     def module_files(self, command: str) -> list[str]:
         modules = re.findall(r"(?:-m|unittest)\s+([\w.]+)(?=\s|$)|(?<=unittest )([\w.]+)", command)

@@ -137,6 +137,18 @@ class Shell:
         """Starts the sandbox if need be, and raises SandboxUnavailable if none works."""
         return self._runner().backend(self._standing.grants) if self.sandbox else OFF
 
+    @property
+    def can_run_apart(self) -> bool:
+        """Whether the commands of a `twin` can neither meet this shell's, nor miss a server that these reach."""
+        grants = self.grants
+        leads_out = grants.network or grants.hosts or grants.ports or grants.served or grants.sockets or grants.dirs
+        has_jobs = any(job.is_running for job in self.jobs)
+        return self.sandbox and not (leads_out or has_jobs or self.fence.extra_dirs) and self.backend.has_namespaces
+
+    def twin(self) -> "Shell":
+        """A shell with the same grants, and with a loopback and temporary folders of its own. The caller closes it."""
+        return Shell(self.fence, self.grants, self.sandbox, self._limits)
+
     def require(self) -> None:
         """Raise SandboxUnavailable if no backend works, without holding up a start where one is all but sure to.
 
