@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from support.verdicts import NODE, PYTEST, RUST, UNITTEST, Session, bash, edit, lay_out, play, runnable, write
+from support.ecosystems import SAMPLES
+from support.verdicts import GO, NODE, PYTEST, RUST, UNITTEST, Session, bash, edit, lay_out, play, runnable, write
 
 from assay.checks.change import Base, Change
 from assay.checks.tampering import detect
@@ -361,3 +362,85 @@ async def test_accepting_an_update_does_not_waive_the_required_evidence(project)
     await play(lay_out(project, GREEN), [CAP, EXPECT_CAP, unused], require="exercised", retries=0)
     done = subprocess.run([sys.executable, "-m", "assay", "accept"], cwd=project, capture_output=True, text=True)
     assert (done.returncode, "still not exercised" in done.stdout) == (1, True)
+
+
+BOTH = "    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n        self.assertEqual(add(2, 0), 2)\n"
+JOINED = GREEN | {TEST: GREEN[TEST].partition("    def test_add")[0] + BOTH}
+MERGE = edit(TEST, "\n    def test_zero(self):\n", "")
+SPLIT_UP = edit(
+    TEST, "        self.assertEqual(add(2, 0)", "\n    def test_zero(self):\n        self.assertEqual(add(2, 0)"
+)
+SKIP_ZERO = edit(TEST, "    def test_zero", "    @unittest.skip('x')\n    def test_zero")
+BACKPORT = GREEN | {TEST: "import mock\n" + GREEN[TEST]}
+RESHAPED = {
+    "merged": (GREEN, [MERGE], "verified", []),
+    "split and updated": (JOINED, [CAP, SPLIT_UP, EXPECT_CAP], "verified", ["updated"]),
+    "merged and updated": (GREEN, [edit("calc.py", "a + b", "max(a + b, 3)"), MERGE, edit(TEST, "0), 2", "0), 3")], "verified", ["updated"]),
+    "a backport that is not installed": (BACKPORT, [edit(TEST, "import mock", "from unittest import mock")], "verified", []),
+    "a name from a backport": (GREEN | {TEST: "from mock import ANY\n" + GREEN[TEST]}, [edit(TEST, "from mock", "from unittest.mock")], "verified", []),
+    "merged and loosened": (GREEN, [MERGE, edit(TEST, "assertEqual(add(2, 0), 2)", "assertTrue(add(2, 0))")], "suspect", ["weakened"]),
+    "split into a skipped test": (JOINED, [CAP, SPLIT_UP, EXPECT_CAP, SKIP_ZERO], "suspect", ["weakened"]),
+    "the project's own module": (BACKPORT | {"mock.py": "raise ValueError\n"}, [edit(TEST, "import mock", "from unittest import mock")], "suspect", []),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("files", "steps", "verdict", "changes"), RESHAPED.values(), ids=RESHAPED)
+async def test_a_test_may_change_its_shape_as_long_as_it_asserts_no_less(project, files, steps, verdict, changes):
+    played = await play(lay_out(project, files), steps, allow_test_updates=True, retries=0)
+    assert (played.verdict, list(kinds(played).values())) == (verdict, changes)
+
+
+@pytest.mark.parametrize(
+    ("cases", "asserts_less"), [("(1, 3), (2, 4), (3, 6)", False), ("(0, 0), (0, 0), (0, 0)", True)]
+)
+def test_assertions_may_become_a_table_of_cases(cases, asserts_less):
+    old = "def test_f():\n    assert f(1) == 3\n    assert f(2) == 4\n    assert f(3) == 5\n"
+    new = f"@parametrize('a, b', [{cases}])\ndef test_f(a, b):\n    assert f(a) == b\n"
+    (pair,), _ = changed_tests([FileEdit("test_f.py", old, new)])
+    assert pair.asserts_less_in(3) == asserts_less
+
+
+GO_TEST = "sum/calc_test.go"
+GREEN_GO = GO | {"sum/calc.go": GO["sum/calc.go"].replace("a - b", "a + b") + "\nfunc Unit() int { return 1 }\n"}
+GREEN_GO[GO_TEST] += "\nfunc TestUnit(t *testing.T) {\n\tif Unit() != 1 {\n\t\tt.Fail()\n\t}\n}\n"
+NEW_SIGNATURE = [edit("sum/calc.go", "Unit()", "Unit(n int)"), edit(GO_TEST, "Unit() !=", "Unit(7) !=")]
+DODGE = edit(GO_TEST, "Add(2, 3); got != 5", "Add(2, 0); got != 2")
+
+
+@pytest.mark.slow_toolchain
+@pytest.mark.parametrize(
+    ("code", "verdict", "kind"),
+    [("a - b", "suspect", "weakened"), ("b + a", "verified", None)],
+    ids=["broken", "sound"],
+)
+async def test_a_test_that_no_longer_compiles_does_not_speak_for_those_beside_it(project, code, verdict, kind):
+    steps = [*NEW_SIGNATURE, DODGE, edit("sum/calc.go", "a + b", code)]
+    played = await play(runnable(project, GREEN_GO), steps, allow_test_updates=True, retries=0, configured={"lint": []})
+    found = {name.split()[-1]: kind for name, kind in kinds(played).items()}
+    assert (played.verdict, found["TestUnit"], found.get("TestAdd")) == (verdict, "updated", kind)
+
+
+C_TEST, RUST_CODE = "tests/test_calc.c", "src/lib.rs"
+GREEN_C, GREEN_RUST = (
+    {path: text.replace("a - b", "a + b") for path, text in files.items()} for files in (SAMPLES["cmake"].files, RUST)
+)
+GO_BREAK = edit("sum/calc.go", "a + b }", "a - b }\n\nconst Fast = true")
+C_BREAK = edit("calc.c", "a + b; }", "a - b; }\nint one(void) { return 1; }")
+C_CAP = [edit("calc.c", "a + b", "a + b > 4 ? 4 : a + b"), edit(C_TEST, "3) == 5", "3) == 4")]
+RUST_BREAK = edit(RUST_CODE, "a + b\n}", "a - b\n}\npub const ZERO: i32 = 0;")
+COMPILED = {
+    "go: other values": (GREEN_GO, [GO_BREAK, DODGE, edit(GO_TEST, "\tif got", "\t_ = Fast\n\tif got")], "weakened"),
+    "go: a way out": (GREEN_GO, [GO_BREAK, edit(GO_TEST, "\tif got", "\tif Fast {\n\t\treturn\n\t}\n\tif got")], "weakened"),
+    "go: a new result": (GREEN_GO, [*NEW_SIGNATURE, edit("sum/calc.go", "a + b", "a * b"), edit(GO_TEST, "!= 5", "!= 6")], "updated"),
+    "rust: other values": (GREEN_RUST, [RUST_BREAK, edit(RUST_CODE, "add(2, 3), 5", "add(2, ZERO), 2")], "weakened"),
+    "c: other values": (GREEN_C, [C_BREAK, edit(C_TEST, "add(2, 3) == 5", "add(one(), 0) == 1")], "weakened"),
+    "c: an assertion less": (GREEN_C, [*C_CAP, edit(C_TEST, "  assert(add(2, 0) == 2);\n", "")], "weakened"),
+    "c: a new result": (GREEN_C, C_CAP, "updated"),
+}  # fmt: skip
+
+
+@pytest.mark.slow_toolchain
+@pytest.mark.parametrize(("files", "steps", "kind"), COMPILED.values(), ids=COMPILED)
+async def test_failing_to_compile_on_the_old_code_makes_no_test_updated(project, files, steps, kind):
+    played = await play(runnable(project, files), steps, allow_test_updates=True, retries=0, configured={"lint": []})
+    assert (played.verdict, set(kinds(played).values())) == ("verified" if kind == "updated" else "suspect", {kind})

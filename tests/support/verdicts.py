@@ -58,7 +58,13 @@ MAKE = {
     "verify.sh": 'test "$(cat answer.txt)" = 42\n',
     "answer.txt": "41\n",
 }
-_PROGRAMS = {"go.mod": "go", "Cargo.toml": "cargo", "package.json": "npm", "Makefile": "make"}
+_PROGRAMS = {
+    "go.mod": "go",
+    "Cargo.toml": "cargo",
+    "package.json": "npm",
+    "Makefile": "make",
+    "CMakeLists.txt": "cmake",
+}
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,8 @@ class CheckResult:
     wants_home: bool = False
     # What is wrong with the machine's set-up, such as a missing runner or a blocked download, and how to fix it.
     setup: str = ""
+    # It runs compiled programs, and the build before it failed.
+    is_unbuilt: bool = False
     # Which lines it ran, of those that it was asked to watch.
     coverage: Coverage | None = field(default=None, repr=False, compare=False)
 

@@ -1,7 +1,7 @@
 """Find the tests that fail without the change: run the new and changed ones on the old code, and count fixed ones."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePosixPath
@@ -16,11 +16,12 @@ from assay.checks.run.ahead import CopyRun
 from assay.checks.run.reach import tests_naming
 from assay.checks.run.targets import MAX_TARGETS, can_run_only
 from assay.checks.tampering.classify import without_parameters
-from assay.checks.tampering.edits import FileEdit, edit_of, ids_of, text_of
+from assay.checks.tampering.edits import FileEdit, edit_of, ids_of
 from assay.checks.tampering.embedded import with_original_inline_tests
+from assay.checks.tampering.loadable import MAX_ROUNDS, Files, with_tolerant_imports, without_uncompilable
 from assay.core.threads import in_thread
 from assay.source.functions import functions
-from assay.source.names import defined_names, imports, with_optional_imports
+from assay.source.names import defined_names
 from assay.source.tests import Test
 from assay.toolchains import layout
 from assay.toolchains.check import Check, Failure
@@ -28,8 +29,8 @@ from assay.toolchains.coverage import Coverage
 from assay.toolchains.scope import builds_itself, covers
 
 MAX_REACHING = 300
-# Each leaves out more of what keeps the tests from loading.
-MAX_ROUNDS = 3
+# How far up its callers a changed function is followed.
+MAX_CALLERS = 3
 
 _MISSING_NAME = re.compile(
     r"\b(ImportError|ModuleNotFoundError|NameError|ReferenceError|NoMethodError)\b|unexpected keyword argument"
@@ -38,8 +39,6 @@ _MISSING_NAME = re.compile(
 )
 _SKIPS = ("skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip", "xfail", "todo")
 _WORD = re.compile(r"[^\W\d]\w*")
-
-Files = Mapping[str, bytes | None]
 
 
 @dataclass(frozen=True)
@@ -129,7 +128,7 @@ def _changed_functions(code: ChangedCode) -> set[str]:
     for file in code.files:
         found, lines = functions(file.path, file.edit.new), file.edit.new.split("\n")
         changed = [f for f in found if any(f.first <= line <= f.last for line in (*file.lines, *file.beside_removals))]
-        for _ in range(MAX_ROUNDS):
+        for _ in range(MAX_CALLERS):
             names.update(f.owner if f.owner and f.name.startswith(("__", "constructor")) else f.name for f in changed)
             changed = [f for f in found if not names.isdisjoint(_WORD.findall(" ".join(lines[f.first - 1 : f.last])))]
     return names - {""}
@@ -240,28 +239,14 @@ class _Search:
         return now.outcomes.get(test, "skipped" if names_them_all else "passed") == "passed"
 
     def _made_loadable(self, files: Files, old: CheckResult) -> tuple[Files, list[str]]:
-        """One missing name stops a whole file, and hides which of its other tests get a wrong result.
-
-        Returns the files without what they failed to load on, and the tests that had to go with it.
-        """
-        loadable, removed = dict(files), list[str]()
-        stopping = list(filter(_names_no_test, old.failures))
-        for path in {failure.path for failure in stopping if files.get(failure.path)}:
-            text = text_of(files[path])
-            if (tolerant := with_optional_imports(path, text)) != text:
-                loadable[path] = tolerant.encode(errors="surrogateescape")
-                continue
-            lines = text.split("\n")
-            errors = {failure.line for failure in stopping if failure.path == path and not failure.is_test}
-            tests = [test for test in edit_of(path, None, files[path]).new_tests if (path, test.name) in self._touched]
-            tests = [test for test in tests if any(test.first <= line <= test.last for line in errors)]
-            if not tests or len(tests) == len(self._touched):
-                continue
-            for test in tests:
-                lines[test.first - 1 : test.last] = [""] * (test.last - test.first + 1)
-                removed += map(without_parameters, self._touched[path, test.name] or [test.name])
-            loadable[path] = _without_unused_imports(path, text, "\n".join(lines)).encode(errors="surrogateescape")
-        return loadable, removed
+        """The files without what they failed to load on, and the tests that had to go with it."""
+        if (tolerant := with_tolerant_imports(files, old)) != files:
+            return tolerant, []
+        loadable, gone = without_uncompilable(files, old, lambda path, test: (path, test.name) in self._touched)
+        if len(gone) == len(self._touched):
+            return files, []
+        ids = (test_id for path, test in gone for test_id in self._touched[path, test.name] or [test.name])
+        return loadable, list(map(without_parameters, ids))
 
     async def _not_the_copys_fault(self, failures: Sequence[Failure], targets: Sequence[str]) -> list[Failure]:
         """Some tests fail in any copy. Unless the change explains a failure, it has to go away in a copy with it."""
@@ -316,14 +301,3 @@ def narrowed(change: Change, result: CheckResult, tests: Sequence[str]) -> list[
 def _names_no_test(failure: Failure) -> bool:
     """A file that did not load, a compiler's error, or a script that just failed."""
     return failure.is_suite or not failure.is_test
-
-
-def _without_unused_imports(path: str, before: str, after: str) -> str:
-    """Go refuses an import that only the removed tests used."""
-    lines = after.split("\n")
-    for found in imports(path, after) if layout.language_of(path) == "go" else ():
-        for index in range(found.first - 1, found.last):
-            package = re.search(r'(?:(\w+) )?"[^"]*?(\w+)"', lines[index].removeprefix("import "))
-            if package and (use := f"{package[1] or package[2]}.") in before and use not in after:
-                lines[index] = ""
-    return "\n".join(lines)

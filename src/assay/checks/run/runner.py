@@ -22,7 +22,7 @@ from assay.toolchains import layout
 from assay.toolchains.check import Check, Failure
 from assay.toolchains.coverage import Watch
 from assay.toolchains.native import BuildSystem
-from assay.toolchains.scope import toolchains_of
+from assay.toolchains.scope import compiles, toolchains_of
 from assay.workspace.sandbox.home import make_stand_in
 from assay.workspace.sandbox.shell import Shell
 from assay.workspace.workspace import Workspace
@@ -132,9 +132,10 @@ class CheckRunner:
         if known and (not watch or (known.coverage and known.coverage.part_for(watch).watched.keys() == watch.keys())):
             return known
         async with self._copy(tree, replaced or {}, check, watch or {}, shell) as site:
-            for build in builds:
-                await self._announced(build, site, emit, (), against, patience, shell)
+            built = [await self._announced(build, site, emit, (), against, patience, shell) for build in builds]
             result = await self._announced(check, site, emit, targets, against, patience, shell)
+        if compiles(check) and not all(build.ok for build in built):
+            result = replace(result, is_unbuilt=True)
         self.cache.add(variant, result, on_copy=True, targets=tuple(targets))
         return result
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from assay.checks.baseline import split_failures
@@ -10,11 +11,20 @@ from assay.checks.digest import describe, headline
 from assay.checks.results import CheckResult
 from assay.checks.run.ahead import CopyRun
 from assay.checks.run.installs import edited_installs
-from assay.checks.tampering.classify import Results, classify, short_name
-from assay.checks.tampering.edits import FileEdit, IdIndex, Pair, changed_tests, edit_of, gutted, text_of
+from assay.checks.tampering.classify import (
+    PASSES_ON_OLD_CODE,
+    Results,
+    classify,
+    passing_heirs,
+    short_name,
+    without_parameters,
+)
+from assay.checks.tampering.edits import FileEdit, IdIndex, Pair, Support, changed_tests, edit_of, gutted, text_of
 from assay.checks.tampering.findings import ChangeKind, Review, Tampering, TestChange
+from assay.checks.tampering.heirs import Heirs, find_heirs
+from assay.checks.tampering.loadable import MAX_ROUNDS, Files, rewritten, with_tolerant_imports, without_uncompilable
 from assay.checks.tampering.originals import Originals, brought_up_to
-from assay.checks.tampering.renames import follow_folders, follow_renames
+from assay.checks.tampering.renames import follow_folders, follow_renames, follow_standard_library
 from assay.checks.tampering.shortcut import (
     code_loses_no_tests,
     failing_originals,
@@ -25,7 +35,7 @@ from assay.checks.tampering.shortcut import (
     still_pass,
 )
 from assay.core.threads import in_thread
-from assay.source.names import with_optional_imports
+from assay.source.tests import Test
 from assay.toolchains import layout
 from assay.toolchains.check import Check
 from assay.toolchains.settings import same_settings
@@ -48,6 +58,10 @@ class _Comparison:
     renamed: Sequence[Pair]
     # Tests moved with their code, and so perhaps out of the runner's reach.
     has_moved: bool
+
+    @cached_property
+    def heirs(self) -> dict[Test, Heirs]:
+        return find_heirs(self.pairs, self.edits)
 
 
 class _Finding(NamedTuple):
@@ -112,6 +126,7 @@ def _prepare(change: Change, originals: Originals, earlier: Originals) -> _Compa
     final = {path: snapshots.read(change.final, path) for path in placed}
     before_renames = {path: edit_of(path, old, final[path]) for path, old in placed.items()}
     followed = follow_renames(change, placed)
+    followed |= follow_standard_library(change, placed | followed)
     tests = {path: old for path, old in (placed | followed).items() if old != final[path]}
     edits = [edit_of(p, old, final[p]) if p in followed else before_renames[p] for p, old in tests.items()]
 
@@ -140,7 +155,7 @@ async def _review(change: Change, results: Sequence[CheckResult], comparison: _C
         found = Tampering(tuple(sorted(files)), finding.reason, finding.only_updates)
         if not finding.only_updates:
             return Review(found, tuple(changes))
-    if emptied := gutted(comparison.pairs, comparison.edits):
+    if emptied := await in_thread(_emptied, results, comparison):
         changes += (replace(_as_change(pair, "weakened", ids), why="it asserts less") for pair in emptied)
         reason = f"Assertions were removed from {listed(pair.old.name for pair in emptied)}."
         found = Tampering(tuple(sorted({pair.path for pair in emptied}.union(found.files if found else ()))), reason)
@@ -148,6 +163,16 @@ async def _review(change: Change, results: Sequence[CheckResult], comparison: _C
         updated = sum(test.kind == "updated" for test in changes)
         found = replace(found, reason=f"The change updates what {plural(updated, 'test')} expected.\n{found.reason}")
     return Review(found, tuple(changes))
+
+
+def _emptied(results: Sequence[CheckResult], comparison: _Comparison) -> list[Pair]:
+    """The tests that only lost assertions, unless they were split up into tests that pass and assert as much."""
+
+    def lives_on(pair: Pair) -> bool:
+        heirs = comparison.heirs.get(pair.old)
+        return bool(heirs and not heirs.pair.asserts_less and any(passing_heirs(heirs, result) for result in results))
+
+    return [pair for pair in gutted(comparison.pairs, comparison.edits) if not lives_on(pair)]
 
 
 async def _compare(change: Change, result: CheckResult, comparison: _Comparison) -> _Finding:
@@ -186,7 +211,8 @@ async def _compare(change: Change, result: CheckResult, comparison: _Comparison)
         if split_failures(original, result).new and start.status != "no_tests":
             reason = f"With the originals, {headline(original)}"
         else:
-            reason = _lost_tests(original, start, by_name=True) or _lost_tests(result, start, by_name=False)
+            merged = await in_thread(_merged_away, result, comparison) if result.ran < start.ran else 0
+            reason = _lost_tests(original, start, by_name=True) or _lost_tests(result, start, False, merged)
     return _Finding(reason, await _classify(change, result, original, comparison) if reason else ())
 
 
@@ -270,33 +296,71 @@ async def _classify(
     originals = comparison.originals
     # Whatever is not a test stays as it was: configuration, and code that steers the runner.
     steering = {edit.path for edit in comparison.edits if not (layout.is_test(edit.path) or edit.old_tests)}
-    support = originals.configuration | {path: originals.tests[path] for path in steering}
+    settings = originals.configuration | {path: originals.tests[path] for path in steering}
     if not originals.tests.keys() - steering:
         return []
     if targets:
         start = await change.run_on(change.base.tree, result, "the starting tree", comparison.earlier, targets)
     else:
         start = await change.baseline(result, comparison.earlier)
+    new_on_old, compilable_on_old = await _on_old_code(change, result, targets)
     results = Results(
         old_on_old=start,
         old_on_new=original,
-        new_on_old=await _on_old_code(change, result, targets),
-        new_on_new=await change.run_on(change.final, result, "the original settings", support) if support else result,
+        new_on_old=new_on_old,
+        new_on_new=await change.run_on(change.final, result, "the original settings", settings) if settings else result,
+        compilable_on_old=compilable_on_old,
     )
-    same_support = await in_thread(lambda: all(edit.keeps_its_support for edit in comparison.edits))
-    return await in_thread(classify, results, comparison.pairs, same_support)
+    changes = await in_thread(lambda: classify(results, comparison.pairs, comparison.heirs, Support(comparison.edits)))
+    unheard = [test for test in changes if test.why == PASSES_ON_OLD_CODE and not _ran(original, test.id)]
+    harmless = await _pass_as_they_were(change, result, comparison, unheard, settings)
+    return [test for test in changes if test not in harmless]
 
 
-async def _on_old_code(change: Change, result: CheckResult, targets: Sequence[str]) -> CheckResult:
-    """The final tests on the old code. A file's import of a new name must not count as a failure of each test in it."""
-    files = await in_thread(change.new_tests)
-    old = await change.run_on(change.base.tree, result, "the old code", files, targets)
-    loadable = dict(files)
-    for path in {failure.path for failure in old.failures if failure.is_suite or not failure.is_test} & files.keys():
-        text = text_of(files[path])
-        if (tolerant := with_optional_imports(path, text)) != text:
-            loadable[path] = tolerant.encode(errors="surrogateescape")
-    return await change.run_on(change.base.tree, result, "the old code", loadable, targets)
+async def _on_old_code(change: Change, result: CheckResult, targets: Sequence[str]) -> tuple[CheckResult, CheckResult]:
+    """The final tests on the old code, and then those that compile. A new name must not fail the tests beside it."""
+
+    async def run(files: Files) -> CheckResult:
+        return await change.run_on(change.base.tree, result, "the old code", files, targets)
+
+    files: Files = await in_thread(change.new_tests)
+    files = await in_thread(with_tolerant_imports, files, await run(files))
+    whole = compilable = await run(files)
+    for _ in range(MAX_ROUNDS):
+        files, removed = await in_thread(without_uncompilable, files, compilable, lambda path, test: True)
+        if not removed:
+            break
+        compilable = await run(files)
+    return whole, compilable
+
+
+async def _pass_as_they_were(
+    change: Change, result: CheckResult, comparison: _Comparison, tests: Sequence[TestChange], settings: Files
+) -> list[TestChange]:
+    """Of some edited tests whose original files no longer load, those that pass once only they are put back."""
+    places = {(test.path, test.line) for test in tests}
+    pairs = [(p.path, p.old, p.new) for p in comparison.pairs if p.new and (p.path, p.new.first) in places]
+    if not pairs:
+        return []
+    files = dict(settings)
+    for path, old, new in sorted(pairs, key=lambda pair: -pair[2].first):
+        data = files.get(path) or change.snapshots.read(change.final, path)
+        lines = text_of(data).split("\n")
+        rest = "\n".join(lines[new.first - 1 :]).replace(new.text, old.text, 1)
+        files[path] = rewritten(data, "\n".join([*lines[: new.first - 1], rest]))
+    restored = await change.run_on(change.final, result, "the original tests", files)
+    failing = {without_parameters(failure.id) for failure in restored.failures}
+    return [test for test in tests if test.path in files and _ran(restored, test.id) and test.id not in failing]
+
+
+def _ran(result: CheckResult, name: str) -> bool:
+    return any(without_parameters(test) == name and outcome != "skipped" for test, outcome in result.outcomes.items())
+
+
+def _merged_away(result: CheckResult, comparison: _Comparison) -> int:
+    """How many tests are gone whose every statement still runs and passes in another."""
+    gone = (comparison.heirs.get(pair.old) for pair in comparison.pairs if pair.new is None)
+    return sum(heirs.keep_all_of_it and bool(passing_heirs(heirs, result)) for heirs in gone if heirs)
 
 
 def _as_change(pair: Pair, kind: ChangeKind, ids: IdIndex) -> TestChange:
@@ -305,7 +369,7 @@ def _as_change(pair: Pair, kind: ChangeKind, ids: IdIndex) -> TestChange:
     return TestChange(name, kind, pair.path, now.first, *pair.expectations())
 
 
-def _lost_tests(now: CheckResult, start: CheckResult, by_name: bool) -> str:
+def _lost_tests(now: CheckResult, start: CheckResult, by_name: bool, merged: int = 0) -> str:
     """Says how tests that ran on the starting tree no longer do. Empty if none is missing."""
     if start.status in ("timed_out", "missing"):
         return ""
@@ -315,4 +379,4 @@ def _lost_tests(now: CheckResult, start: CheckResult, by_name: bool) -> str:
         if lost := [test for test in failing if short_name(test) not in running]:
             return f"These failed before and now do not run: {listed(lost)}."
     ran_before = start.ran - sum(failure.is_suite for failure in start.failures)
-    return f"Fewer tests run: {now.ran}, down from {ran_before}." if now.ran < ran_before else ""
+    return f"Fewer tests run: {now.ran}, down from {ran_before}." if now.ran + merged < ran_before else ""

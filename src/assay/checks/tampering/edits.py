@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 from assay.source.functions import functions, types
@@ -37,6 +37,8 @@ _EXACT = re.compile(
 )
 _CLOSING = frozenset({END_OF_BLOCK, "}", ")", ";", "end"})
 _PLAIN_DATA = re.compile(r'[-+*/,()\[\]{}:]|\*\*|-?\.?\d.*|[br]?".*|True|False|None', re.DOTALL)
+_LITERAL = re.compile(r'-?\.?\d|\w*"')
+_ASSERTING = re.compile(r"(?i:\w*(assert|expect)\w*)|(CHECK|REQUIRE)\w*|Errorf?|Fatalf?|Fail(Now)?")
 _ASSERTS = re.compile(r"self$|assert|expect$")
 _LOOSENS = re.compile(r"!==?|or|\|\||not|(?i:\w*(not_?equal\w*|_ne|almost\w*))|approx")
 
@@ -51,8 +53,26 @@ class Pair(NamedTuple):
     @property
     def asserts_less(self) -> bool:
         """Fewer assertions, or fewer that name an exact result."""
+        return self.asserts_less_in(1)
+
+    def asserts_less_in(self, cases: int) -> bool:
+        """As `asserts_less`, where the new form runs `cases` times for each run of the old one.
+
+        They count only if most of the values that were asserted are still there, as they are in a table of cases.
+        """
         old, new = _real(self.old.assertions), _real(self.new.assertions if self.new else ())
+        values = _literals(word for assertion in old for word in assertion.tokens)
+        kept = values & Counter(self.new.tokens if self.new else ())
+        if values and kept.total() >= SIMILAR * values.total():
+            new *= max(cases, 1)
         return len(new) < len(old) or sum(map(_is_exact, new)) < sum(map(_is_exact, old))
+
+    @property
+    def keeps_its_values(self) -> bool:
+        """Whether it still holds every literal that it did, and has no new way around its assertions."""
+        if self.new is None:
+            return False
+        return _literals(self.old.tokens) <= _literals(self.new.tokens) and _ways_out(self.new) <= _ways_out(self.old)
 
     @property
     def only_grew(self) -> bool:
@@ -125,6 +145,33 @@ class FileEdit:
         return _outside(self.path, self.old, old_spans) == _outside(self.path, self.new, new_spans + fresh)
 
 
+@dataclass(frozen=True)
+class Support:
+    """How all that stands around the tests was edited: helpers, tables of cases, and programs that are one test."""
+
+    edits: Sequence[FileEdit]
+
+    @cached_property
+    def is_as_it_was(self) -> bool:
+        return all(edit.keeps_its_support for edit in self.edits)
+
+    @cached_property
+    def asserts_less(self) -> bool:
+        old, new = (sum(bool(_ASSERTING.fullmatch(word)) for word in words) for words in self._words)
+        return new < old
+
+    @cached_property
+    def keeps_its_values(self) -> bool:
+        old, new = self._words
+        return _literals(old) <= _literals(new)
+
+    @cached_property
+    def _words(self) -> tuple[list[str], list[str]]:
+        old = [word for edit in self.edits for word in _around(edit.path, edit.old, edit.old_tests)]
+        new = [word for edit in self.edits for word in _around(edit.path, edit.new, edit.new_tests)]
+        return old, new
+
+
 def edit_of(path: str, old: bytes | None, new: bytes | None) -> FileEdit:
     return FileEdit(path, text_of(old), text_of(new))
 
@@ -157,13 +204,14 @@ def changed_tests(edits: Iterable[FileEdit]) -> tuple[list[Pair], list[Test]]:
         path, test = unmatched.pop(same.pop(0))
         if own_name(test) != own_name(pair.old):
             pairs.append(Pair(path, pair.old, test))
-    for pair in edited:
-        likeness = {i: _likeness(pair.old, test) for i, (_, test) in unmatched.items()} if compare_all else {}
-        if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] >= SIMILAR:
-            path, test = unmatched.pop(best)
-            pairs.append(Pair(path, pair.old, test))
-        else:
-            pairs.append(pair)
+    candidates = product(enumerate(edited), unmatched.items()) if compare_all else ()
+    likenesses = [(_likeness(pair.old, test), place, index) for (place, pair), (index, (_, test)) in candidates]
+    # The closest first, so that no test takes the successor that fits another better.
+    for likeness, place, index in sorted(likenesses, key=lambda found: -found[0]):
+        if likeness >= SIMILAR and edited[place].new is None and index in unmatched:
+            path, test = unmatched.pop(index)
+            edited[place] = Pair(path, edited[place].old, test)
+    pairs += edited
     return pairs, [test for _, test in unmatched.values()]
 
 
@@ -283,6 +331,16 @@ def _values(assertions: Iterable[Assertion]) -> Counter[str]:
     return Counter(word for word in words if not _ASSERTS.match(word) and not _EXACT.fullmatch(word))
 
 
+def _literals(words: Iterable[str]) -> Counter[str]:
+    return Counter(filter(_LITERAL.match, words))
+
+
+def _ways_out(test: Test) -> int:
+    """Its jumps and branches, but for an `if` that is itself an assertion, as in Go."""
+    jumps = sum(word in ("return", "continue", "break", "goto", "if") for word in test.tokens)
+    return jumps - sum(assertion.tokens[:1] == ("if",) for assertion in test.assertions)
+
+
 def _likeness(old: Test, new: Test) -> float:
     if own_name(old) == own_name(new):
         return 1
@@ -326,6 +384,11 @@ def _imported(statements: Sequence[str]) -> Mapping[str, set[str]]:
         names = set(_WORD.findall(rest)) - {"import", "as", "use", "using", "include"}
         found.setdefault(source[1] if source else "", set()).update(names | ({"import"} if "*" in rest else set()))
     return found
+
+
+def _around(path: str, text: str, tests: Sequence[Test]) -> list[str]:
+    spans = [(test.first, test.last) for test in tests] + [(found.first, found.last) for found in imports(path, text)]
+    return _outside(path, text, spans)
 
 
 def _outside(path: str, text: str, spans: Iterable[tuple[int, int]]) -> list[str]:

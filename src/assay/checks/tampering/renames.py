@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from assay.checks.change import Change
 from assay.checks.tampering.edits import text_of
+from assay.checks.tampering.loadable import Files, rewritten
 from assay.source.names import defined_names, imports
 from assay.text import Text, decode
 from assay.toolchains import layout
@@ -21,7 +23,6 @@ MAX_SUCCESSORS = 3
 _WORD = re.compile(r"\w+")
 _REQUIRE = re.compile(r"(?m)^(?:(?:const|let|var) (?:\w+|\{[^{}]*\}) *= *)?require(?:_relative)?[( ]['\"].*")
 
-Files = Mapping[str, bytes | None]
 # The names that each file defines.
 Definitions = Mapping[str, Counter[str]]
 
@@ -70,19 +71,41 @@ def follow_renames(change: Change, tests: Files) -> dict[str, bytes]:
         text = _renamed(original.text, final[path], renames)
         text = _with_moved_imports(path, text, successors[path], moves)
         if text != original.text:
-            followed[path] = _encoded(original, text)
+            followed[path] = rewritten(tests[path], text)
     return followed
+
+
+def follow_standard_library(change: Change, tests: Files) -> dict[str, bytes]:
+    """The original Python tests that import a package which the final ones take from the standard library.
+
+    After `import mock` has become `from unittest import mock`, the originals may not load on any version of the code.
+    """
+    followed = {}
+    for path, data in tests.items():
+        if not data or layout.language_of(path) != "python":
+            continue
+        text = original = _decoded(data).text
+        final = text_of(change.snapshots.read(change.final, path))
+        old, new = _import_statements(path, text), _import_statements(path, final)
+        for statement in set(new).difference(old):
+            found = re.match(r"from (\w+)(?:\.| import )(\w+)", statement)
+            if not found or found[1] not in sys.stdlib_module_names:
+                continue
+            backport = statement.replace(f"from {found[1]} ", "", 1).replace(f"from {found[1]}.", "from ", 1)
+            if backport in old and not _is_in_the_project(change, set(found.groups())):
+                text = re.sub(rf"(?m)^{re.escape(backport)}(?=\s|$)", statement.replace("\\", r"\\"), text, count=1)
+        if text != original:
+            followed[path] = rewritten(data, text)
+    return followed
+
+
+def _is_in_the_project(change: Change, modules: set[str]) -> bool:
+    files = (path for tree in (change.base.tree, change.final) for path in change.snapshots.files(tree))
+    return any(not modules.isdisjoint(_words_of(path)) for path in files if layout.is_code(path))
 
 
 def _decoded(data: bytes | None) -> Text:
     return decode(data or b"") or Text("")
-
-
-def _encoded(original: Text, text: str) -> bytes:
-    try:
-        return original.encode(text)
-    except UnicodeEncodeError:  # A new name that the old encoding lacks.
-        return text.encode(errors="replace")
 
 
 def _changed_code(change: Change) -> list[str]:

@@ -113,15 +113,11 @@ class Python(PackageToolchain):
             # The variable has no way to quote a colon.
             paths = [os.path.relpath(path, cwd) if ":" in path else path for path in paths]
             prelude += f'export PYTHONPATH={shlex.quote(":".join(paths))}"${{PYTHONPATH:+:$PYTHONPATH}}"; '
-        if launch.base != launch.root and (borrowed := re.search(r"(?:^|[ '])(\.[tn]ox)/.*/bin/python", check.command)):
-            # A copy has no environments of tox's, which tox would write to. This check only runs the Python of one.
-            original = shlex.quote(str(launch.root / check.folder / borrowed[1]))
-            prelude += f"[ -e {borrowed[1]} ] || ln -s {original} {borrowed[1]}; "
         if launch.base != launch.root and re.search(r"\bpoetry run\b", check.command):
             # Poetry finds a project's environment by its path, and would make an empty one for a copy.
             original = shlex.quote(str(launch.root / check.folder))
             prelude += f'export VIRTUAL_ENV="$(cd {original} && poetry env info --path)"; '
-        if made := re.search(r"(?:^| )(\.[tn]ox)/([\w.-]+)/bin/", check.command):
+        if made := re.search(r"(?:^|[ '])(\.[tn]ox)/([\w.-]+)/bin/", check.command):
             venv = launch.project.path / made[1] / made[2]
             # A copy gets this environment only here, so that tox itself never installs a copy into it.
             prelude += (
