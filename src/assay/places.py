@@ -52,6 +52,11 @@ def user_folder(variable: str, fallback: str) -> Path:
     return Path(value) if os.path.isabs(value) else Path.home() / fallback
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, this leaves a `~name` that is nobody's home as it is, as a shell does."""
+    return Path(os.path.expanduser(path))
+
+
 def system_cache() -> Path:
     """Where other programs keep their caches. On macOS most of them do not follow XDG."""
     return Path.home() / "Library/Caches" if sys.platform == "darwin" else user_folder("XDG_CACHE_HOME", ".cache")

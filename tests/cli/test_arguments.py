@@ -16,6 +16,12 @@ from assay.cli.main import main
         (["batch", "tasks.jsonl", "--continue"], "takes no --continue or --resume"),
         (["check", "--events"], "Only assay run does"),
         (["--json"], "assay run --json"),
+        (["-C", "gate", "check", "--nope"], "assay check --help"),
+        (["check", "--base", "gate", "--nope"], "assay check --help"),
+        (["-C", "~no-such-user", "undo"], "is not a folder"),
+        (["batch", "~no-such-user/tasks.jsonl"], "Cannot read"),
+        (["run", "Mend.", "--output-schema", "~no-such-user/schema.json"], "Cannot read"),
+        (["run", "Mend.", "--model", "local", "--add-dir", "~no-such-user"], "is not a folder"),
     ],
 )
 def test_a_slip_on_the_command_line_is_refused_with_the_next_step(words, step, project, capsys):

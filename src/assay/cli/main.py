@@ -102,12 +102,11 @@ def _answer_hook(agent: str) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    from pathlib import Path
-
     from assay.cli.arguments import parse
+    from assay.places import expand_home
 
     args = parse(argv)
-    args.root = Path(args.directory).expanduser().resolve()
+    args.root = expand_home(args.directory).resolve()
     if not args.root.is_dir():
         raise UsageError(f"{args.directory} is not a folder. Give -C one that exists.")
     if args.verbose > 1:
@@ -144,15 +143,24 @@ def _fail(argv: list[str], message: str, code: int) -> int:
     from assay.cli.text import printable
 
     print(f"assay: {printable(message)}", file=sys.stderr)
+    command = _command_in(argv)
     if "--json" in argv or "--events" in argv:
         import json
 
         from assay.coder.report import Report
 
         report = Report.of_failure(message, "interrupted" if code == 130 else "error", code).to_json()
-        if "check" in argv and "run" not in argv:  # It looked at no change, and checked nothing.
+        if command == "check":  # It looked at no change, and checked nothing.
             report["verdict"] = "unchecked"
         print(json.dumps(report if "--json" in argv else {"type": "finished", "result": report}))
-    if "gate" in argv and {"install", "remove", "run", "sessions"}.isdisjoint(argv):
+    if command == "gate" and {"install", "remove"}.isdisjoint(argv):
         return 1  # To the agent that runs the hook, 2 would mean that it must go on.
     return code
+
+
+def _command_in(argv: list[str]) -> str | None:
+    """The command of a line that may not have parsed."""
+    for previous, word in zip(["", *argv], argv, strict=False):
+        if word in _COMMANDS | _WITHOUT_SETTINGS and previous not in ("-C", "--add-dir"):
+            return word
+    return None

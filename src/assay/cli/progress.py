@@ -5,7 +5,7 @@ import shutil
 from typing import TYPE_CHECKING, TextIO
 
 from assay.checks.results import CheckFinished, CheckStarted
-from assay.cli.text import FAILED, NEUTRAL, PASSED, mark_of, mark_of_check, one_line, printable
+from assay.cli.text import FAILED, NEUTRAL, PASSED, mark_of, mark_of_check, one_line, printable, trying_again
 from assay.core import events
 from assay.core.messages import AssistantMessage
 from assay.wording import plural
@@ -65,7 +65,7 @@ class Progress:
             case events.Notice(text, warning):
                 self.line(text, "yellow" if warning else "dim")
             case events.Retrying(reason, seconds):
-                self.line(f"{reason} Trying again in {seconds:.0f} s.", "yellow")
+                self.line(trying_again(reason, seconds), "yellow")
             case events.Progress(label, done, total, "tokens"):
                 self._reading(label, done, total)
             case events.Progress(label, done, total):

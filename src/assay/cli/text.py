@@ -31,6 +31,11 @@ def duration(seconds: float, precise: bool = True) -> str:
     return f"{seconds:.1f}s" if precise and seconds < 10 else f"{int(seconds)}s"
 
 
+def trying_again(reason: str, seconds: float) -> str:
+    wait = f" in {duration(seconds, precise=False)}" if seconds >= 1 else ""
+    return f"{reason.rstrip('.')}. Trying again{wait}."
+
+
 def tokens(number: int) -> str:
     if number < 1_000:
         return str(number)

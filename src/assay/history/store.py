@@ -14,7 +14,7 @@ from assay.history.header import header_record
 from assay.history.log import ConversationLog
 from assay.history.masking import Mask
 from assay.history.records import read_records, replay, snapshot, usage_record
-from assay.places import write_whole
+from assay.places import expand_home, write_whole
 
 _EXCERPT_CHARS = 50
 _BLOCK_BYTES = 1 << 16
@@ -58,7 +58,7 @@ def save(conversation: Conversation, path: Path) -> None:
     mask = Mask(conversation)
     data = mask.lines([header_record(title=mask.title()), *snapshot(conversation)])
     try:
-        target = Path(os.path.realpath(path.expanduser()))
+        target = Path(os.path.realpath(expand_home(path)))
         target.parent.mkdir(parents=True, exist_ok=True)
         write_whole(target, data)
     except OSError as error:
@@ -67,7 +67,7 @@ def save(conversation: Conversation, path: Path) -> None:
 
 def load(path: Path) -> Conversation:
     """A saved conversation, no longer tied to its file."""
-    conversation = replay(path.expanduser()).conversation
+    conversation = replay(expand_home(path)).conversation
     conversation.close_unless_paused()
     return conversation
 

@@ -51,6 +51,11 @@ def web_tools(workspace: Workspace) -> list[Tool]:
     return [web_fetch]
 
 
+def without_mark(text: str, mark: str) -> str:
+    """Untrusted text without the mark that ends it. Were that only removed, the text around could join into another."""
+    return text.replace(mark, "\t")
+
+
 def _checked(url: str) -> str:
     url = url.strip()
     if len(url) > MAX_URL_CHARS:
@@ -72,7 +77,7 @@ def _result(page: "Page", shell: Shell, room: int) -> Output:
         saved = _save(shell, page.content, mimetypes.guess_extension(page.media_type) or ".bin")
         lines = [f"{source} is not text. Its {size}, which are untrusted, are in {saved}", *notes]
     else:
-        text = text.replace(_END, "\t")  # Were it only removed, the text around it could join into another.
+        text = without_mark(text, _END)
         if len(text) > room:
             shown = text[:room].rpartition("\n")[0] or text[:room]
             saved, line = _save(shell, text.encode(), ".md"), shown.count("\n") + 1

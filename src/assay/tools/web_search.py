@@ -7,6 +7,7 @@ from assay.core.tools import Output, built_in
 from assay.core.traits import Traits
 from assay.core.turn import current_call
 from assay.errors import ModelError, ToolError
+from assay.tools.web import without_mark
 
 MAX_QUERY_CHARS = 2_000
 
@@ -38,4 +39,4 @@ async def web_search(query: str) -> Output:
     turn.spend(reply.usage)
     if reply.finish == "refused" or not reply.message.text.strip():
         raise ToolError(f"the search gave nothing ({reply.reason or 'an empty reply'}). Try other words.")
-    return Output(f"{_START}\n{reply.message.text.replace(_END, '').strip()}\n{_END}", summary="searched")
+    return Output(f"{_START}\n{without_mark(reply.message.text, _END).strip()}\n{_END}", summary="searched")

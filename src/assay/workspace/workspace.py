@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
+from assay.places import expand_home
 from assay.workspace.fence import Fence
 from assay.workspace.files.files import Files
 from assay.workspace.sandbox.grants import Grants
@@ -56,7 +57,7 @@ class Workspace:
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:
-    folder = Path(path).expanduser().resolve()
+    folder = expand_home(path).resolve()
     if not folder.is_dir():
         raise UsageError(f"{path} is not a folder. Name one that exists.")
     return folder

@@ -3,6 +3,7 @@ import sys
 from support.terminal import ESC, IDLE, sent
 
 from assay.places import config_dir
+from assay.project.settings import user_file
 from assay.testing import call
 
 
@@ -90,6 +91,17 @@ def test_a_first_start_leads_to_a_working_model_and_remembers_it(serve, launch):
     chat.say("Hi.", "Hello.")
     assert chat.leave() == 0
     launch(env=no_ollama).expect("compatible:scripted · context", IDLE)
+
+
+def test_the_choice_is_saved_beside_a_base_url_that_the_settings_already_hold(serve, launch):
+    server = serve()
+    user_file().parent.mkdir(parents=True)
+    user_file().write_text(f'base_url = "{server.url}"\n')
+    chat = launch("--login")
+    chat.expect("Choose a model")
+    chat.enter("compatible:scripted")
+    assert chat.exit_status() == 0
+    assert user_file().read_text() == f'model = "compatible:scripted"\nbase_url = "{server.url}"\n'
 
 
 def test_a_pasted_key_is_used_and_never_shown_or_saved_in_a_file(serve, launch, isolated_user):

@@ -7,7 +7,7 @@ import pytest
 from support.guarded import lay_out, picture
 from support.repositories import commit_all, git
 
-from assay.workspace.snapshots import coverage, restore, steps
+from assay.workspace.snapshots import coverage, left_out, restore, steps
 from assay.workspace.snapshots.journal import Journal
 from assay.workspace.snapshots.scan import Limits
 from assay.workspace.snapshots.snapshots import Snapshots
@@ -63,7 +63,7 @@ async def test_a_marker_does_not_hide_the_source_beside_it(project, guarded, mar
     before, agent = picture(project), guarded()
     await agent.shell_turn(f"rm native/{source}")
     assert agent.journal.changes() == [(f"native/{source}", "deleted")]
-    agent.journal.undo()
+    assert "native" not in agent.journal.undo().skipped
     assert picture(project) == before
     assert not any("site-packages" in path for path in agent.snapshots.files(agent.snapshots.take()))
 
@@ -233,3 +233,14 @@ def test_a_turn_can_be_opened_by_one_process_and_closed_by_another(project):
     for content in "210":
         stop.undo()
         assert (project / "a").read_text() == content
+
+
+@pytest.mark.parametrize("budget", [1, 1_000])
+def test_new_bytecode_is_no_change_to_installed_packages_however_little_is_looked_at(project, budget):
+    lay_out(project, {f"module{number}.py": "" for number in range(100)})
+    since = left_out.file_time(exact=True)
+    lay_out(project, {"__pycache__/module0.pyc": ""})
+    assert not left_out.has_changed(str(project), since, budget)
+    since = left_out.file_time(exact=True)
+    (project / "module1.py").unlink()
+    assert left_out.has_changed(str(project), since, budget)

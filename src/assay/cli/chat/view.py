@@ -11,7 +11,7 @@ from assay.cli.chat.render.transcript import Transcript
 from assay.cli.chat.terminal import View
 from assay.cli.text import one_line
 from assay.core.events import Event, MessageAdded, StateChanged
-from assay.core.messages import Message, UserMessage
+from assay.core.messages import Message, UserMessage, encodable
 from assay.project.commands import as_typed
 from assay.tools.workflow import STATE_KEY, Entry, settled
 
@@ -84,6 +84,6 @@ class ChatView(View):
     def _delivered(self, message: Message) -> None:
         """Steering joins the scrollback at the point where the model got it."""
         if isinstance(message, UserMessage) and self.steering:
-            first = self.steering[0].encode(errors="replace").decode()
+            first = encodable(self.steering[0])
             if as_typed(message.text) == as_typed(first):
                 self.transcript.echo(self.steering.pop(0))

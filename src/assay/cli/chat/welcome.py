@@ -135,10 +135,12 @@ class Welcome:
         import tomli_w
 
         path = user_file()
-        # At the top of the file, a key cannot fall inside one of its tables.
-        added = tomli_w.dumps({key: value for key, value in values.items() if value})
         try:
-            text = added + (read_text(path) if path.exists() else "")
+            old = read_text(path) if path.exists() else ""
+            saved = tomllib.loads(old)
+            added = {key: value for key, value in values.items() if value and saved.get(key) != value}
+            # At the top of the file, a key cannot fall inside one of its tables.
+            text = tomli_w.dumps(added) + old
             tomllib.loads(text)
             private_dir(path.parent)
             write_whole(path.resolve(), text.encode(), private=False)

@@ -13,7 +13,7 @@ from assay.workspace.snapshots.snapshots import Snapshots
 
 
 def main(args: Namespace) -> int:
-    saved, snapshots = last_verdict(args.root), Snapshots(args.root)
+    saved, snapshots = last_verdict(args.root), Snapshots(args.root, watch=False)
     if saved is None or not saved.if_accepted:
         raise UsageError("The last turn here left no test change to accept. See what it changed with: assay diff")
     if snapshots.take() != saved.tree:

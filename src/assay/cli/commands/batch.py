@@ -22,6 +22,7 @@ from assay.coder.wiring import model_options
 from assay.core.messages import JsonObject
 from assay.errors import UsageError
 from assay.models.providers import choose_model, open_model
+from assay.places import expand_home
 from assay.policy.rules import Rules
 from assay.project.settings import Settings
 
@@ -32,10 +33,10 @@ MAX_ROWS = 30
 def main(args: Namespace, settings: Settings) -> int:
     if args.jobs is not None and not 1 <= args.jobs <= MAX_JOBS:
         raise UsageError(f"--jobs is {args.jobs}. Give a number from 1 to {MAX_JOBS}.")
-    source = Path(args.tasks).expanduser()
-    tasks = read_tasks(source, args.root, args.task, Path(args.repos).expanduser() if args.repos else None)
+    source = expand_home(args.tasks)
+    tasks = read_tasks(source, args.root, args.task, expand_home(args.repos) if args.repos else None)
     flags = _flags_for_every_task(args.flags, settings)
-    results = Results(Path(args.out).expanduser() if args.out else source.with_suffix(".results"), flags["model"])
+    results = Results(expand_home(args.out) if args.out else source.with_suffix(".results"), flags["model"])
     with results.exclusively():
         jobs = [Job(task, flags) for task in results.resume(tasks, args.retry_errors)]
         if len(jobs) < len(tasks):

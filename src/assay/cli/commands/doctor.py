@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from assay.addresses import is_loopback, parse_url, port_of
 from assay.checks.run.starting import setup_problems
@@ -33,12 +33,14 @@ from assay.workspace.sandbox.outcomes import SandboxUnavailable
 
 CONNECT_SECONDS = 2
 
+State: TypeAlias = Literal["ok", "note", "fail"]
+
 
 @dataclass(frozen=True)
 class Finding:
     """A `note` is a weakness that Assay works around. A `fail` stops it."""
 
-    state: Literal["ok", "note", "fail"]
+    state: State
     summary: str
     details: tuple[str, ...] = ()
 
@@ -111,15 +113,16 @@ def _checks(root: Path, settings: Settings) -> Finding:
     finally:
         workspace.close()
     lines = []
+    state: State = "ok"
     for check, problem in problems.items():
         lines.append(f"{check.name}: {check.command}")
-        if problem:
+        if problem and check.kind == "lint" and check.detected:
+            lines.append(f"  Left out, so the other checks decide: {problem}")
+            state = "fail" if state == "fail" else "note"
+        elif problem:
             lines.append(f"  Cannot start: {problem}")
-    stuck = [check for check, problem in problems.items() if problem]
-    # The other checks decide without a linter that Assay only detected.
-    if any(check.kind != "lint" or not check.detected for check in stuck):
-        return Finding("fail", lines[0], tuple(lines[1:]))
-    return Finding("note" if stuck else "ok", lines[0], tuple(lines[1:]))
+            state = "fail"
+    return Finding(state, lines[0], tuple(lines[1:]))
 
 
 def _ripgrep(root: Path, settings: Settings) -> Finding:

@@ -9,6 +9,7 @@ from assay.agent.answers import JsonSchema, TypedAnswer
 from assay.coder.report import Report
 from assay.core.schema.raw import schema_problem
 from assay.errors import InvalidAnswerError, UsageError
+from assay.places import expand_home
 from assay.text import decode
 
 MAX_SCHEMA_BYTES = 200_000
@@ -26,7 +27,7 @@ class ReportWithOutput(Report):
 
 def read_schema(path: Path) -> JsonSchema:
     try:
-        with path.expanduser().open("rb") as file:
+        with expand_home(path).open("rb") as file:
             data = file.read(MAX_SCHEMA_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the schema {path}: {error.strerror}. Check the path.") from None

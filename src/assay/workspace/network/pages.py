@@ -64,7 +64,8 @@ async def fetch(url: str, proxy_port: int, gate: Gate) -> Page:
             raise ToolError(f"the page did not arrive within {FETCH_SECONDS} s. Try again, or go on without it.")
         return task.result()
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
-        raise ToolError(f"the page could not be fetched ({error or type(error).__name__}). Check the URL.") from None
+        cause = str(error) or type(error).__name__
+        raise ToolError(f"the page could not be fetched ({cause}). Check the URL.") from None
     finally:
         task.cancel()
 

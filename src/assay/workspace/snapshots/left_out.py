@@ -29,13 +29,13 @@ def has_changed(folder: str, since: int, budget: int) -> bool:
     while waiting and budget > 0:
         current = waiting.popleft()
         try:
-            is_touched = _is_since(os.lstat(current).st_mtime_ns, since)
+            if _is_since(os.lstat(current).st_mtime_ns, since) and not _has_new_cache(current, since):
+                return True
             with os.scandir(current) as found:
                 for entry in found:
                     if entry.name in _SCRATCH:
-                        # A new cache explains the folder's new time.
-                        is_touched = is_touched and not _is_since(entry.stat(follow_symlinks=False).st_ctime_ns, since)
-                    elif entry.is_dir(follow_symlinks=False):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
                         waiting.append(entry.path)
                     elif _is_since(entry.stat(follow_symlinks=False).st_mtime_ns, since):
                         return True
@@ -43,8 +43,6 @@ def has_changed(folder: str, since: int, budget: int) -> bool:
                         break
         except OSError:
             continue
-        if is_touched:
-            return True
     return False
 
 
@@ -57,6 +55,12 @@ def was_moved_in(path: str, since: int, across_file_systems: bool) -> bool:
     if found.st_mtime_ns >= since or found.st_nlink > 1:
         return False
     return across_file_systems or 0 < _birth_time(path, found) < since
+
+
+def _has_new_cache(folder: str, since: int) -> bool:
+    """Which would explain the folder's new time."""
+    paths = (os.path.join(folder, name) for name in _SCRATCH)
+    return any(_is_since(os.lstat(path).st_ctime_ns, since) for path in paths if os.path.lexists(path))
 
 
 def _is_since(moment: int, since: int) -> bool:

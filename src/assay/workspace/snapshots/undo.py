@@ -92,7 +92,9 @@ class Reversal:
         restored = Restored(changes, conflicts, label=turn.label, turn=turn.id, rescued=turn.rescued)
         if self._direction == "redo":
             return restored
-        skipped = [path for path in self._never_covered() if path not in turn.uncovered]
+        # A folder can have been left out only while the turn's change stood, as when it lost its last source file.
+        known = turn.uncovered.keys() | {part for change in changes for part in lineage(change.path)}
+        skipped = [path for path in self._never_covered() if path not in known]
         return replace(restored, uncovered=turn.uncovered, skipped=skipped, interrupted=turn.interrupted)
 
     def _given_up(

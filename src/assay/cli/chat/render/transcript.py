@@ -11,7 +11,7 @@ from assay.cli.chat.render.activity import check_title
 from assay.cli.chat.render.highlight import diff_lines
 from assay.cli.chat.render.markdown import LineBuffer, MarkdownStream
 from assay.cli.chat.render.printer import Printer, fitted, styled
-from assay.cli.text import FAILED, NEUTRAL, PASSED, duration, mark_of, mark_of_check, one_line
+from assay.cli.text import FAILED, NEUTRAL, PASSED, duration, mark_of, mark_of_check, one_line, trying_again
 from assay.coder.receipt import Receipt
 from assay.coder.subagents import SubagentEvent
 from assay.core.events import (
@@ -82,8 +82,7 @@ class Transcript:
                 self.note(text, "warning" if warning else "quiet")
             case Retrying(reason, seconds):
                 void = " The partial reply above is discarded." if self._kind in ("answer", "reasoning") else ""
-                wait = f" in {duration(seconds, precise=False)}" if seconds >= 1 else ""
-                self.note(f"{reason.rstrip('.')}. Trying again{wait}.{void}", "warning")
+                self.note(trying_again(reason, seconds) + void, "warning")
 
     def preview(self) -> list[Text]:
         return [styled((self._reasoning.tail, "reasoning"))] if self._reasoning.tail else self._answer.preview()
