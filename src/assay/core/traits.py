@@ -1,7 +1,8 @@
 """What a tool declares about itself, so that nothing has to know it by its name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +31,9 @@ class Traits:
     parent_only: bool = False
     # The user sees its work in another form, so a transcript leaves out its successful calls.
     shows_itself: bool = False
+
+
+def paths_in(arguments: Mapping[str, Any]) -> list[str]:
+    """The files that a call names. For any tool, those are its `paths`, or else its `path`."""
+    given = arguments.get("paths", arguments.get("path"))
+    return [path for path in (given if isinstance(given, list) else [given]) if isinstance(path, str)]

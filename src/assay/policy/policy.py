@@ -16,6 +16,7 @@ from assay.core.events import Emit, Notice
 from assay.core.messages import ToolCall
 from assay.core.threads import in_thread
 from assay.core.tools import Output
+from assay.core.traits import paths_in
 from assay.core.turn import Call, Hook, Proceed
 from assay.errors import AssayError, ToolError, UsageError
 from assay.policy.rules import Access, Rules, rule_for_path
@@ -202,7 +203,9 @@ class Policy(Hook):
             reasons = self._reasons_to_ask(call, line, asks and traits.runs_shell_line)
             if traits.runs_shell_line:
                 return _approval(call, reasons.values(), prefix + "; ".join(list(reasons)[:5])) if reasons else None
-        paths = [self._forms(call, "write", path) for path in _paths_of(call)] if call.effect == "write" else []
+        paths = (
+            [self._forms(call, "write", path) for path in paths_in(call.arguments)] if call.effect == "write" else []
+        )
         if not asks or (paths and all(self.allowed.name_path("write", forms[-1], root) for forms in paths)):
             return None
         if unconfined:
@@ -227,7 +230,7 @@ class Policy(Hook):
 
     async def _before_edit(self, call: Call) -> None:
         """An edit that misses, or matches only loosely, quotes the file. That is reading it."""
-        for path in _paths_of(call):
+        for path in paths_in(call.arguments):
             if self._is_guarded_secret(forms := self._forms(call, "read", path)):
                 with suppress(ToolError):
                     if call.tool.preview and not call.tool.preview(**call.arguments).notes:
@@ -239,7 +242,7 @@ class Policy(Hook):
         await self.require(_approval(call, [rule_for_path("read", shown)], f"{shown} may hold secrets"), call.emit)
 
     async def _read(self, call: Call, proceed: Proceed) -> Output:
-        paths, refusals, opened = _paths_of(call), {}, []
+        paths, refusals, opened = paths_in(call.arguments), {}, []
         for path in paths:
             try:
                 forms = self._forms(call, "read", path)
@@ -322,11 +325,6 @@ class Policy(Hook):
 def _approval(call: Call, rules: Iterable[str], why: str) -> Approval:
     command = call.arguments.get("command") if call.tool.traits.runs_shell_line else ""
     return Approval(call.tool.name, tuple(dict.fromkeys(rules)), why, str(command or ""), "", call.arguments, call.id)
-
-
-def _paths_of(call: Call) -> list[str]:
-    given = call.arguments.get("paths", call.arguments.get("path"))
-    return [path for path in (given if isinstance(given, list) else [given]) if isinstance(path, str)]
 
 
 def _title(call: Call) -> str:

@@ -125,7 +125,7 @@ def without_denied(allow: Iterable[str], deny: Iterable[str]) -> list[str]:
 
 
 def rule_for_line(line: str) -> str:
-    return "bash({})".format(line.strip().replace("*", "\\*"))
+    return f"bash({_literal(line.strip())})"
 
 
 def rule_for_command(words: Sequence[Word]) -> str | None:
@@ -134,11 +134,15 @@ def rule_for_command(words: Sequence[Word]) -> str | None:
     if program is None or _OPEN_ENDED.fullmatch(os.path.basename(program)):
         return rule_for_line(shlex.join(map(str, words))) if arguments and None not in words else None
     subcommand = [word for word in arguments[:1] if word and re.fullmatch(r"[a-z][a-z-]+", word)]
-    return rule_for_line(shlex.join([program, *subcommand]))[:-1] + " *)"
+    return f"bash({_literal(shlex.join([program, *subcommand]))} *)"
 
 
 def rule_for_path(access: Access, shown: str) -> str:
     return "{}_file({})".format(access, re.sub(r"[*?[]", r"[\g<0>]", shown))
+
+
+def _literal(text: str) -> str:
+    return text.replace("*", "\\*")
 
 
 def _command_pattern(pattern: str) -> str:

@@ -10,8 +10,8 @@ from assay.project.prompt_files import (
     description_in,
     list_in,
     markdown_files,
+    prompt_folders,
     read_for_prompt,
-    shelves,
     split_header,
 )
 
@@ -59,10 +59,10 @@ class AgentDefinition:
 def find_agents(root: Path, warn: Warn = lambda _: None) -> list[AgentDefinition]:
     """Sorted by name. Of two with one name, the one nearer to `root` wins."""
     agents: dict[str, AgentDefinition] = {}
-    for shelf in shelves(root, "agents"):
-        for path in markdown_files(shelf.folder, warn):
+    for folder in prompt_folders(root, "agents"):
+        for path in markdown_files(folder.path, warn):
             try:
-                if agent := _parse(read_for_prompt(path, shelf.boundary, warn) or "", path):
+                if agent := _parse(read_for_prompt(path, folder.boundary, warn) or "", path):
                     agents[agent.name] = agent
             except UsageError as error:
                 warn(f"{path} was left out: {error}")

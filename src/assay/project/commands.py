@@ -11,8 +11,8 @@ from assay.project.prompt_files import (
     codex_home,
     description_in,
     markdown_files,
+    prompt_folders,
     read_for_prompt,
-    shelves,
     split_header,
 )
 from assay.project.skills import Skill
@@ -92,13 +92,13 @@ def as_typed(text: str) -> str:
 def find_commands(root: Path, warn: Warn = lambda _: None) -> list[FileCommand]:
     """Of two with one name, the one nearer to `root` wins. `git/sync.md` is the command `git:sync`."""
     commands: dict[str, FileCommand] = {}
-    for shelf in shelves(root, "commands", [codex_home() / "prompts"]):
-        for path in markdown_files(shelf.folder, warn):
-            if not (text := read_for_prompt(path, shelf.boundary, warn)):
+    for folder in prompt_folders(root, "commands", [codex_home() / "prompts"]):
+        for path in markdown_files(folder.path, warn):
+            if not (text := read_for_prompt(path, folder.boundary, warn)):
                 continue
-            name = re.sub(r"[ .]", "-", ":".join(path.relative_to(shelf.folder).with_suffix("").parts)).lower()
+            name = re.sub(r"[ .]", "-", ":".join(path.relative_to(folder.path).with_suffix("").parts)).lower()
             try:
-                commands[name] = _parse(name, text, path, "project" if shelf.boundary else "user")
+                commands[name] = _parse(name, text, path, "project" if folder.boundary else "user")
             except UsageError as error:
                 warn(f"{path} was left out: {error}")
     return sorted(commands.values(), key=lambda command: command.name)

@@ -115,9 +115,9 @@ class InstructionFiles:
             found += self._load(path, boundary)
         return found
 
-    def _rules(self, shelf: Path, base: Path, boundary: Path | None) -> list[Instructions]:
+    def _rules(self, folder: Path, base: Path, boundary: Path | None) -> list[Instructions]:
         found = []
-        for path in markdown_files(shelf, self._warn) if os.path.isdir(shelf) else ():
+        for path in markdown_files(folder, self._warn) if os.path.isdir(folder) else ():
             if (text := read_for_prompt(path, boundary, self._warn)) is None:
                 continue
             try:

@@ -25,10 +25,10 @@ _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
 _ENTRY = re.compile(r"^([\w-]+):(.*?)(?=^[\w-]+:|\Z)", re.S | re.M)
 
 
-class Shelf(NamedTuple):
+class PromptFolder(NamedTuple):
     """A folder of skills, commands or subagents. `boundary` is the repository that holds it; the user's has none."""
 
-    folder: Path
+    path: Path
     boundary: Path | None
 
 
@@ -56,14 +56,16 @@ def boundary_of(folder: Path, repository: Path) -> Path:
     return folder if Path.home().resolve().is_relative_to(repository) else repository
 
 
-def shelves(root: Path, kind: str, others: Sequence[Path] = ()) -> list[Shelf]:
+def prompt_folders(root: Path, kind: str, others: Sequence[Path] = ()) -> list[PromptFolder]:
     """The folders named `kind` that exist, the weakest first: other agents', the user's own, then the project's."""
     users = [*others, claude_home() / kind, agents_home() / kind, places.config_dir() / kind]
     folders = folders_down_to(root)
-    found = [Shelf(folder, None) for folder in users]
+    found = [PromptFolder(folder, None) for folder in users]
     for folder in folders:
-        found += [Shelf(folder / name / kind, boundary_of(folder, folders[0])) for name in (".claude", ".agents")]
-    return [shelf for shelf in found if os.path.isdir(shelf.folder)]
+        found += [
+            PromptFolder(folder / name / kind, boundary_of(folder, folders[0])) for name in (".claude", ".agents")
+        ]
+    return [each for each in found if os.path.isdir(each.path)]
 
 
 def markdown_files(folder: Path, warn: Warn) -> list[Path]:

@@ -11,8 +11,8 @@ from assay.project.prompt_files import (
     Warn,
     codex_home,
     description_in,
+    prompt_folders,
     read_for_prompt,
-    shelves,
     split_header,
 )
 
@@ -42,9 +42,9 @@ class Skill(NamedTuple):
 def find_skills(root: Path, warn: Warn = lambda _: None) -> list[Skill]:
     """Sorted by name. Of two with one name, the one nearer to `root` wins. A broken one is reported to `warn`."""
     skills: dict[str, Skill] = {}
-    for shelf in shelves(root, "skills", [codex_home() / "skills"]):
-        for path in sorted(shelf.folder.glob("*/SKILL.md")):
-            if os.path.isfile(path) and (text := read_for_prompt(path, shelf.boundary, warn)) is not None:
+    for folder in prompt_folders(root, "skills", [codex_home() / "skills"]):
+        for path in sorted(folder.path.glob("*/SKILL.md")):
+            if os.path.isfile(path) and (text := read_for_prompt(path, folder.boundary, warn)) is not None:
                 try:
                     skill = parse_skill(text, path)
                     skills[skill.name] = skill

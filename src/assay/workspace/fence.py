@@ -41,6 +41,7 @@ class Fence:
         self._readable: list[Path] = []
         self._state = _real(places.state_dir())
         self._config = _real(places.config_dir())
+        self._project_settings = [self.root / name for name in SETTINGS_NAMES]
 
     def add_dir(self, folder: AnyPath) -> None:
         """Open another folder for reading and writing."""
@@ -121,7 +122,7 @@ class Fence:
     def _settings(self) -> list[Path]:
         folders = (self.root, *self.extra_dirs)
         own = [path for path in (self._config, self._state) if any(_within(path, folder) for folder in folders)]
-        return [self.root / name for name in SETTINGS_NAMES] + own
+        return self._project_settings + own
 
     def _refuse_protected(self, real: Path) -> None:
         shown = self.show(real)

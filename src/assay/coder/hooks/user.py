@@ -21,6 +21,7 @@ from assay.core.schema.signatures import schema_of
 from assay.core.schema.validation import InvalidValueError, conform
 from assay.core.schema.values import build
 from assay.core.tools import Output
+from assay.core.traits import paths_in
 from assay.core.turn import Call, Hook, Proceed, Turn
 from assay.errors import AssayError, UsageError
 from assay.policy.policy import Policy
@@ -127,12 +128,10 @@ class UserHooks(Hook):
         return "".join(map(str, self._paths({"path": arguments.get("path")})))
 
     def _paths(self, arguments: JsonObject) -> list[Path]:
-        several = arguments.get("paths")
         found = []
-        for path in several if isinstance(several, list) else [arguments.get("path")]:
+        for path in paths_in(arguments):
             with suppress(AssayError):
-                if isinstance(path, str):
-                    found.append(self._workspace.fence.resolve(path))
+                found.append(self._workspace.fence.resolve(path))
         return found
 
 

@@ -36,7 +36,7 @@ class Standing:
         return all(result.ok for result in self.results)
 
     def beats(self, other: "Standing") -> bool:
-        """Mending one test by breaking another is no gain, and nor is a check that no longer finishes."""
+        """Fixing one test by breaking another is no gain, and nor is a check that no longer finishes."""
         failing = {failure.id for result in self.results for failure in result.failures}
         passed_before = {test for r in other.results for test, outcome in r.outcomes.items() if outcome == "passed"}
         stalled = {r.name for r in self.results if r.status not in ("passed", "failed")}

@@ -47,9 +47,9 @@ class Caches:
 
     def due(self, command: str, cwd: Path) -> list[tuple[Seed, str]]:
         """The seeds that this command may need and that are out of date, each with its stamp. None is due twice."""
-        due = []
+        due, folders = [], {str(cwd), str(self._root)}
         for seed in list(self._pending.values()):
-            marked = any(os.path.exists(f"{folder}/{name}") for folder in {cwd, self._root} for name in seed.markers)
+            marked = any(os.access(f"{folder}/{name}", os.F_OK) for folder in folders for name in seed.markers)
             if marked or re.search(seed.uses, command):
                 self._pending.pop(seed.name, None)
                 stamp = _stamp(seed, cwd)

@@ -63,7 +63,7 @@ class GitLayout:
         watched = list(self._in_the_working_tree())
         queue = [*self.folders, *filter(None, [self.elsewhere])]
         for folder in islice(queue, MAX_NESTED):
-            closed += [folder / name for name in _CONTROLS]
+            closed += _controls_in(folder)
             for module in _git_folders_in(folder / "modules"):
                 queue.append(module)
                 if checkout := _follow(module / "config", r"worktree = (.+)", module):
@@ -71,7 +71,7 @@ class GitLayout:
             for tree in _git_folders_in(folder / "worktrees"):
                 pointer = _follow(tree / "gitdir", r"(.+)", tree)
                 if tree not in self.folders and pointer and (is_writable(pointer) or not os.path.exists(pointer)):
-                    watched += [tree / name for name in _CONTROLS]
+                    watched += _controls_in(tree)
                 else:
                     queue.append(tree)
         return [path for path in dict.fromkeys(closed) if path not in self.folders], watched
@@ -108,6 +108,12 @@ def is_routine(path: Path) -> bool:
         return path.parent.parent.name == "worktrees" and _follow(path, r"(.+)", path.parent) == path.parents[2]
     is_in_git_folder = os.path.exists(path.parent / "HEAD")
     return is_in_git_folder and (path.name == "gitdir" or (path.name == "config" and _is_plain_config(path)))
+
+
+@lru_cache(maxsize=MAX_NESTED)
+def _controls_in(git_folder: Path) -> tuple[Path, ...]:
+    """Needed before every command, and building a path costs more than looking at the file."""
+    return tuple(git_folder / name for name in _CONTROLS)
 
 
 def _is_plain_config(path: Path) -> bool:

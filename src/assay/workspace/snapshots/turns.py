@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -185,6 +184,8 @@ def _is_due(stamp: Path) -> bool:
 
 
 def _remove_idle_stores(parent: Path) -> None:
+    import shutil
+
     for lock in parent.glob("*/lock"):
         with suppress(OSError), lock.open("rb") as held:
             last_used = max(os.path.getmtime(path) for path in lock.parent.iterdir())

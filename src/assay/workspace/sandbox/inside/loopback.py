@@ -69,8 +69,8 @@ def answer(listener: int) -> None:
             raise OSError(errno.EPROTONOSUPPORT, "only TCP and UDP")
         with socket.socket(family, kind, protocol) as made:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-            gift = struct.pack("QIIII", ticket, _AND_ANSWER, made.fileno(), 0, kind & socket.SOCK_CLOEXEC)
-            fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(gift))
+            message = struct.pack("QIIII", ticket, _AND_ANSWER, made.fileno(), 0, kind & socket.SOCK_CLOEXEC)
+            fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(message))
     except OSError as error:
         try:
             fcntl.ioctl(listener, _ANSWER, bytearray(struct.pack("QqiI", ticket, 0, -(error.errno or errno.EPERM), 0)))
