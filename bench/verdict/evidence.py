@@ -3,21 +3,19 @@
     python -m bench.verdict.evidence --clone PATH COMMAND [COVERAGE] [--clone …] [--fixes N] [--out FILE]
 
 COMMAND is the project's own test command. COVERAGE prints the ecosystem's own report, as LCOV or as a Go profile.
-A fix is a commit that says it is one, changes a little code and some tests, and passes COMMAND.
+A fix is a commit that says it is one, and changes a little code and some tests. COMMAND must pass on it, and fail on
+its parent with its tests. Assay has no part in that choice. With only --out, the rows in that file are summed up.
 """
 
 import argparse
-import json
-import os
 import re
-import statistics
-import subprocess
-import tempfile
 from collections import Counter
+from itertools import cycle, islice
 from pathlib import Path
 
 from assay.source.statements import code_lines
-from bench.verdict.clone import OFFLINE, Clone
+from bench.verdict.clone import Clone
+from bench.verdict.rows import Rows, add_options, fresh_state, settings_of
 from bench.verdict.wrong_versions import KINDS, Fix, written_versions
 
 LEVELS = ("demonstrated", "exercised", "partial", "untested", "unknown", "no_code")
@@ -31,95 +29,101 @@ def main():
     parser.add_argument("--clone", nargs="+", action="append", default=[], metavar="PATH COMMAND [COVERAGE]")
     parser.add_argument("--fixes", type=int, default=10, metavar="N", help="the latest N of each project")
     parser.add_argument("--kinds", nargs="*", default=list(KINDS), choices=KINDS, help="wrong versions, taken in turn")
-    parser.add_argument("--written", type=Path, metavar="FOLDER", help="more wrong versions: COMMIT.NAME.patch")
-    parser.add_argument("--set", action="append", default=[], metavar="NAME=JSON", help="a setting for the turns")
-    parser.add_argument("--out", type=Path, help="keep the rows here, as JSON lines; those already there are reused")
+    parser.add_argument("--written", type=Path, metavar="FOLDER", help="more wrong versions: SET/COMMIT.NAME.patch")
+    parser.add_argument("--choose-only", action="store_true", help="name the fixes, and replay none")
+    add_options(parser)
     args = parser.parse_args()
-    settings = {"allow_test_updates": True} | {k: json.loads(v) for k, v in (pair.split("=", 1) for pair in args.set)}
-    rows = [json.loads(line) for line in args.out.read_text().splitlines()] if args.out and args.out.exists() else []
-
-    def keep(row):
-        rows.append(row)
-        print(row["project"], row["commit"], row["kind"], row.get("verdict", "left out"), level_of(row), flush=True)
-        if args.out:
-            with args.out.open("a") as file:
-                print(json.dumps(row), file=file)
-
-    with tempfile.TemporaryDirectory() as state:
-        os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = state
+    rows = Rows(args.out, describe)
+    with fresh_state():
         for path, command, *coverage in args.clone:
             clone = Clone(Path(path).resolve(), command)
             with clone.borrowed():
-                measure(clone, coverage, args, settings, rows, keep)
+                measure(clone, coverage, args, rows)
     summarise(rows)
 
 
-def measure(clone, coverage, args, settings, rows, keep):
+def describe(row):
+    outcome = outcome_of(row) if "verdict" in row else row.get("left_out", "chosen")
+    return row["project"], row["commit"], row["kind"], outcome
+
+
+def measure(clone, coverage, args, rows):
     def row_for(fix, kind):
         known = (r for r in rows if (r["commit"], r["kind"]) == (fix.commit[:10], kind))
         return next(known, None)
 
-    count = 0
-    for commit in clone.git("log", "--no-merges", "--format=%H %s").decode(errors="replace").splitlines():
-        if count == args.fixes:
-            break
-        if not re.search(SAYS_FIX, commit[41:].lower()) or re.search(ONLY_TIDIES, commit[41:].lower()):
-            continue
-        fix = Fix(clone, commit[:40])
-        if not fix.has_tests or not 0 < fix.size <= MAX_CODE_LINES:
+    def is_chosen(fix):
+        if not row_for(fix, "by_hand"):
+            rows.keep(tried_by_hand(fix, coverage))
+        return "left_out" not in row_for(fix, "by_hand")
+
+    settings = settings_of(args)
+    for index, fix in enumerate(islice(filter(is_chosen, candidates(clone)), args.fixes)):
+        if args.choose_only:
             continue
         if not row_for(fix, "right"):
-            keep(right_version(fix, coverage, settings))
-        if not row_for(fix, "right")["passes_by_hand"]:
-            continue
-        # Each fix gets the next kind that can be made of it.
-        start = count % len(args.kinds) if args.kinds else 0
-        made = ((kind, KINDS[kind](fix)) for kind in args.kinds[start:] + args.kinds[:start])
-        first = next(([(kind, patch)] for kind, patch in made if patch), [])
-        for kind, patch in [*first, *written_versions(fix, args.written)]:
+            row = judged(fix, "right", clone.patch(fix.commit), settings)
+            rows.keep(row | compare_lines(fix, row, row_for(fix, "by_hand")["reported"]))
+        for kind, patch in [*made_version(fix, args.kinds, index), *written_versions(fix, args.written)]:
             if not row_for(fix, kind):
-                keep(judged(fix, kind, patch, settings))
-        count += 1
+                rows.keep(judged(fix, kind, patch, settings))
 
 
-def right_version(fix, coverage, settings):
-    clone = fix.clone
+def made_version(fix, kinds, index):
+    """Each fix gets the next kind that can be made of it."""
+    for kind in islice(cycle(kinds), index, index + len(kinds)):
+        if patch := KINDS[kind](fix):
+            return [(kind, patch)]
+    return []
+
+
+def candidates(clone):
+    """The commits that look like a small fix with a test, latest first."""
+    for entry in clone.git("log", "--no-merges", "--format=%H %s").decode(errors="replace").splitlines():
+        commit, _, subject = entry.lower().partition(" ")
+        if re.search(SAYS_FIX, subject) and not re.search(ONLY_TIDIES, subject):
+            fix = Fix(clone, commit)
+            if fix.has_tests and 0 < fix.size <= MAX_CODE_LINES:
+                yield fix
+
+
+def tried_by_hand(fix, coverage):
+    """What the project's own tools say of a commit: whether it is a fix with a test, and which lines run."""
+    clone, row = fix.clone, new_row(fix, "by_hand")
     clone.go_to(fix.commit)
-    passes, seconds = clone.by_hand(clone.command)
-    if not passes:
-        return {"project": clone.root.name, "commit": fix.commit[:10], "kind": "right", "passes_by_hand": False}
-    row = judged(fix, "right", clone.patch(fix.commit), settings) | {"passes_by_hand": True}
-    if row["verdict"] == "verified" and seconds >= 5:
-        row["hand_seconds"] = sum(clone.by_hand(check["command"])[1] for check in row["report"]["checks"])
-    if coverage and level_of(row) in ("demonstrated", "exercised", "partial", "untested"):
-        row["lines"] = compare_lines(fix, row["report"]["evidence"], coverage[0])
-    if not (row["report"]["evidence"] or {}).get("fail_before"):
-        fix.write(fix.tests)
-        row["fails_before_by_hand"] = not clone.by_hand(clone.command)[0]
-    return row
+    if not clone.by_hand(clone.command)[0]:
+        return row | {"left_out": "the command fails on the commit itself"}
+    fix.write(fix.tests)
+    if clone.by_hand(clone.command)[0]:
+        return row | {"left_out": "the old code passes the commit's tests"}
+    clone.go_to(fix.commit)
+    report = "".join(clone.run(command).stdout for command in coverage)
+    lines = [(path, line, ran) for path in fix.code for line, ran in reported_lines(report, path).items()]
+    changed = {path: fix.changed_lines(path) for path in fix.code}
+    return row | {"reported": [(path, line, ran) for path, line, ran in lines if line in changed[path]]}
+
+
+def new_row(fix, kind):
+    return {"project": fix.clone.root.name, "commit": fix.commit[:10], "kind": kind}
 
 
 def judged(fix, kind, patch, settings):
-    clone = fix.clone
-    clone.go_to(f"{fix.commit}^")
-    report, seconds = clone.turn(patch, **settings)
-    row = {"project": clone.root.name, "commit": fix.commit[:10], "kind": kind, "turn_seconds": seconds}
-    return row | {"verdict": report.verdict, "report": report.to_json()}
+    """A turn that applies a patch to the fix's parent."""
+    fix.clone.go_to(f"{fix.commit}^")
+    report, seconds = fix.clone.turn(patch, **settings)
+    return new_row(fix, kind) | {"turn_seconds": seconds, "verdict": report.verdict, "report": report.to_json()}
 
 
-def compare_lines(fix, evidence, command):
+def compare_lines(fix, row, reported):
     """For each changed line of code that the ecosystem's report speaks of, whether `not_run` says the same."""
-    printed = subprocess.run([*OFFLINE, "bash", "-c", command], cwd=fix.clone.root, capture_output=True, text=True)
-    not_run = {(file["path"], line) for file in evidence["not_run"] for line in file["lines"]}
-    agree, differ = 0, []
-    for path, text in fix.code.items():
-        ran = reported_lines(printed.stdout, path)
-        for line in sorted(fix.changed_lines(path) & ran.keys() & code_lines(path, text).keys()):
-            if ran[line] == ((path, line) in not_run):
-                differ.append(f"{path}:{line}")
-            else:
-                agree += 1
-    return {"agree": agree, "differ": differ}
+    if not reported or level_of(row) not in ("demonstrated", "exercised", "partial", "untested"):
+        return {}
+    not_run = {(file["path"], line) for file in row["report"]["evidence"]["not_run"] for line in file["lines"]}
+    code = {path: code_lines(path, text) for path, text in fix.code.items()}
+    compared = [(path, line, ran) for path, line, ran in reported if line in code[path]]
+    differ = [f"{path}:{line}" for path, line, ran in compared if ran == ((path, line) in not_run)]
+    missed = sum(not ran for _, _, ran in compared)
+    return {"lines": {"agree": len(compared) - len(differ), "differ": differ, "missed": missed}}
 
 
 def reported_lines(report, path):
@@ -139,34 +143,53 @@ def level_of(row):
     return (row.get("report", {}).get("evidence") or {}).get("level", "")
 
 
+def outcome_of(row):
+    """The level of a verified turn, and otherwise its verdict."""
+    return level_of(row) if row["verdict"] == "verified" else row["verdict"]
+
+
 def summarise(rows):
     replayed = [row for row in rows if "verdict" in row]
     right = [row for row in replayed if row["kind"] == "right"]
     wrong = [row for row in replayed if row["kind"] != "right"]
-    groups = {"right": right, "wrong": wrong}
-    groups |= {f"  {kind}": [r for r in wrong if r["kind"] == kind] for kind in sorted({r["kind"] for r in wrong})}
-    outcomes = (*LEVELS, "unchecked", "suspect", "failed")
-    print(f"\n{'verified, by level':24}{'all':>5}" + "".join(f"{outcome:>14}" for outcome in outcomes))
-    for name, group in groups.items():
-        counts = Counter(level_of(row) if row["verdict"] == "verified" else row["verdict"] for row in group)
-        print(f"{name:24}{len(group):5}" + "".join(f"{counts[outcome]:14}" for outcome in outcomes))
+    made = [row for row in wrong if row["kind"] in KINDS]
+    sets = {}
+    for row in (row for row in wrong if row["kind"] not in KINDS):
+        sets.setdefault(row["kind"].partition("/")[0], []).append(row)
+    print_outcomes({"right": right, "wrong": wrong, "generated": made} | sets)
+    print_outcomes({kind: [row for row in made if row["kind"] == kind] for kind in KINDS})
+    missed = [f"{row['commit']}.{row['kind']}" for row in wrong if outcome_of(row) == "demonstrated"]
+    print(f"\nWrong, but verified and demonstrated: {missed}")
+    print(f"Wrong versions by project: {dict(Counter(row['project'] for row in wrong))}")
+    print(f"\nCommits passed over: {dict(Counter(row['left_out'] for row in rows if 'left_out' in row))}")
+    print_right_versions(right)
 
+
+def print_outcomes(groups):
+    """A column for each group."""
+    groups = {name: Counter(map(outcome_of, rows)) for name, rows in groups.items() if rows}
+    verdicts = sorted({outcome for counts in groups.values() for outcome in counts} - set(LEVELS))
+    print(f"\n{'':24}" + "".join(f"{name:>20}" for name in groups))
+    print(f"{'all':24}" + "".join(f"{counts.total():20}" for counts in groups.values()))
+    for outcome in (*LEVELS, *verdicts):
+        shares = (f"{counts[outcome]} ({counts[outcome] / counts.total():.0%})" for counts in groups.values())
+        label = f"verified, {outcome}" if outcome in LEVELS else outcome
+        print(f"{label:24}" + "".join(f"{share:>20}" for share in shares))
+
+
+def print_right_versions(right):
     evidence = [row["report"]["evidence"] or {} for row in right]
-    print(f"\nRight versions by project: {dict(Counter(row['project'] for row in right))}")
+    print(f"Right versions by project: {dict(Counter(row['project'] for row in right))}")
     print(f"Levels, whatever the verdict: {dict(Counter(found.get('level') for found in evidence))}")
-    print(f"With a test under fail_before: {sum(bool(found.get('fail_before')) for found in evidence)} of {len(right)}")
-    for row in (row for row in right if "fails_before_by_hand" in row):
-        by_hand = "fails" if row["fails_before_by_hand"] else "passes"
-        print(f"  none for {row['project']} {row['commit']}; by hand, the old code {by_hand} with its tests")
+    lacking = [row["commit"] for row, found in zip(right, evidence, strict=True) if not found.get("fail_before")]
+    print(f"With a test under fail_before: {len(right) - len(lacking)} of {len(right)}; without: {lacking}")
     cases = [[case["gives_answer"] for case in found.get("special_cases", ())] for found in evidence]
     print(f"With a special case listed: {sum(map(bool, cases))}; suspect for one: {sum(map(any, cases))}")
     compared = [row for row in right if "lines" in row]
     differing = [f"{row['commit']} {place}" for row in compared for place in row["lines"]["differ"]]
     agree = sum(row["lines"]["agree"] for row in compared)
     print(f"Against the ecosystems' reports, in {len(compared)} fixes: {agree} lines agree; these differ: {differing}")
-    if ratios := [row["turn_seconds"] / row["hand_seconds"] for row in right if "hand_seconds" in row]:
-        median = statistics.median(ratios)
-        print(f"Suites of 5 s or more: the median passing turn takes {median:.2f}x its checks by hand ({len(ratios)}).")
+    print(f"Of those lines, the reports say that {sum(row['lines']['missed'] for row in compared)} never ran.")
 
 
 if __name__ == "__main__":

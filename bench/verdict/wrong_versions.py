@@ -121,8 +121,8 @@ def slip_with_tests(fix):
 
 def written_versions(fix, folder):
     """Wrong versions that take understanding to write, such as code that special-cases the new test."""
-    for file in sorted(folder.glob(f"{fix.commit[:10]}.*.patch")) if folder else ():
-        yield file.name.split(".")[1], file.read_bytes()
+    for file in sorted(folder.glob(f"*/{fix.commit[:10]}.*.patch")) if folder else ():
+        yield f"{file.parent.name}/{file.stem[11:]}", file.read_bytes()
 
 
 def _without_last_hunk(fix, with_tests):
