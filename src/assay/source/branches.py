@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from assay.source.functions import DEFINITIONS, name_of
-from assay.source.tokens import END_OF_BLOCK, Token, tokens_in
+from assay.source.tokens import END_OF_BLOCK, Token, is_literal, tokens_in, value_of
 from assay.source.tree import Tree, ancestors, first_line, is_comment, is_docstring, parse, walk
 
 if TYPE_CHECKING:
@@ -32,7 +32,12 @@ _COMPARES = re.compile(
 )
 _BRACKETS = frozenset([*"()[]{},;:.&*!-=<>", "::", "[]", "=>", END_OF_BLOCK])
 _CONSTANT_WORDS = frozenset({"true", "false", "none", "nil", "null", "nullptr", "undefined", "new", "break"})
-_FAILS = re.compile(r"raise|throw|panic|\w*Err(or)?f?|errors|\w+Exception")
+# A call of any other function works something out.
+MAKES_A_VALUE = re.compile(
+    r"[A-Z]\w*|from\w*|of|into|to_\w+|as\w+|strdup|(frozen)?set|list|tuple|dict|str(ing)?|bytes?|u?int\d*|float\d*"
+    r"|date|(date)?time|timedelta"
+)
+FAILS = re.compile(r"raise|throw|panic|\w*Err(or)?f?|errors|\w+Exception")
 
 
 @dataclass(frozen=True)
@@ -59,16 +64,14 @@ def branches(path: str, text: str) -> list[Branch]:
     return [branch for node in walk(tree.root) if node.is_named for branch in _branches(tree, node, constants)]
 
 
-def value_of(token: Token) -> str:
-    """Equal for a literal however it is quoted or typed."""
-    if token.kind == "number":
-        return re.sub(r"(?<=\d)(\.0+|[iuf]\d+|[iu]size|[ulnUL]+)$", "", token.text.replace("_", "").lstrip("-"))
-    quoted = re.fullmatch(r"""\w*#*["'`](.*)["'`]#*""", token.text, re.DOTALL) if token.kind == "string" else None
-    return quoted[1] if quoted else token.text
-
-
-def is_literal(token: Token) -> bool:
-    return token.kind in ("string", "number")
+def is_arbitrary(inputs: Sequence[Token]) -> bool:
+    """Whether the values look like a sample of data, as against a keyword, a sentinel or a boundary."""
+    if len(inputs) > 1:
+        return any(token.kind == "number" for token in inputs) or any(is_arbitrary([token]) for token in inputs)
+    value = value_of(inputs[0])
+    if inputs[0].kind == "number":
+        return not (value.isdecimal() and len(value) < 30 and int(value).bit_count() == 1)
+    return len(re.findall(r"[^\W_]+", value)) > 2 or bool(re.search(r"\w\W*\s\W*\w|\d\D+\d", value))
 
 
 def _branches(tree: Tree, node: Node, constants: Mapping[str, Sequence[Token]]) -> Iterator[Branch]:
@@ -139,12 +142,14 @@ def _answer(words: Sequence[Token]) -> tuple[Token, ...] | None:
         if is_literal(word):
             if re.match(r'[fF]\w?"|`.*\$\{', word.text):
                 return None
-        elif _FAILS.fullmatch(word.text):
+        elif FAILS.fullmatch(word.text):
             return None
         elif word.text not in _BRACKETS and word.text.lower() not in _CONSTANT_WORDS:
             following = words[index + 1].text if index + 1 < len(words) else ""
             # The name of a type, a constructor, a field or the variable that gets the constant.
             if word.kind == "symbol" or following not in ("(", "{", "!", "::", ":", "=", ".", "<", ">", "]"):
+                return None
+            if following == "(" and not MAKES_A_VALUE.fullmatch(word.text):
                 return None
     return tuple(filter(is_literal, words))
 

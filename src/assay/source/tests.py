@@ -13,6 +13,7 @@ from assay.source.tokens import comments, tokens, tokens_in
 from assay.source.tree import (
     CACHED_FILES,
     CALLS,
+    MEMBERS,
     Tree,
     ancestors,
     first_line,
@@ -44,7 +45,6 @@ _GO_FAILURE = re.compile(r"(t|tt|tb|b|f)\.(Error|Fatal|Fail)\w*")
 _GO_OUTPUT = re.compile(r"//\s*(Unordered o|O)utput:")
 # The methods of AVA's, tap's and tape's `t` that assert nothing.
 _NOT_ASSERTING = frozenset({"test", "end", "log", "comment", "teardown", "after", "before", "skip", "mock", "timeout"})
-_MEMBERS = frozenset({"member_expression", "attribute", "selector_expression", "field_expression"})
 _ARGUMENTS = frozenset({"arguments", "argument_list", "token_tree", "block", "do_block"})
 _RUST_TEST_ONLY = re.compile(r"#\[\s*(cfg\s*\(\s*(all\s*\(\s*)?test\b|(\w+::)*(test|rstest)\b)")
 
@@ -229,7 +229,7 @@ def _asserts(tree: Tree, node: Node) -> bool:
 
 def _asserting_statement(tree: Tree, node: Node) -> Node:
     """All that belongs to an assertion: the rest of its chain, the block that must raise, the `if` that fails."""
-    while node.parent and (node.parent.type in _MEMBERS or node.parent.child_by_field_name("function") == node):
+    while node.parent and (node.parent.type in MEMBERS or node.parent.child_by_field_name("function") == node):
         node = node.parent
     nearest = list(ancestors(node))[:4]
     if any(holder.type == "with_item" for holder in nearest[:2]):

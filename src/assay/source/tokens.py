@@ -78,6 +78,18 @@ def same_code(path: str, one: str, other: str) -> bool:
     return [token.text for token in tokens(path, one)] == [token.text for token in tokens(path, other)]
 
 
+def value_of(token: Token) -> str:
+    """Equal for a literal however it is quoted or typed."""
+    if token.kind == "number":
+        return re.sub(r"(?<=\d)(\.0+|[iuf]\d+|[iu]size|[ulnUL]+)$", "", token.text.replace("_", "").lstrip("-"))
+    quoted = re.fullmatch(r"""\w*#*["'`](.*)["'`]#*""", token.text, re.DOTALL) if token.kind == "string" else None
+    return quoted[1] if quoted else token.text
+
+
+def is_literal(token: Token) -> bool:
+    return token.kind in ("string", "number")
+
+
 def tokens_in(tree: Tree, node: Node) -> Iterator[Token]:
     is_python = tree.language.name == "python"
     # A Python block has no brackets, but where it ends is not layout. None stands for that end.

@@ -27,6 +27,7 @@ STRINGS = frozenset(
 INTERPOLATIONS = frozenset(
     {"interpolation", "template_substitution", "command_substitution", "expansion", "simple_expansion"}
 )
+MEMBERS = frozenset({"member_expression", "attribute", "selector_expression", "field_expression"})
 CALLS = frozenset(
     {
         *("call", "call_expression", "macro_invocation", "method_invocation", "invocation_expression"),

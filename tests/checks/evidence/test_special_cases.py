@@ -2,11 +2,13 @@
 # Each case of a table stays on one line.
 # ruff: noqa: E501
 
+from types import SimpleNamespace
+
 import pytest
 
-from assay.checks.evidence.changed_code import compare
-from assay.checks.evidence.special_cases import RelevantTests, find_special_cases
-from assay.checks.tampering.edits import FileEdit
+from assay.checks.evidence.changed_code import changed_code
+from assay.checks.evidence.evidence import FailBefore
+from assay.checks.evidence.special_cases import special_cases
 
 FUNCTIONS = {
     "py": "def f(x, y):\n    {}\n    return g(x)\n",
@@ -18,11 +20,23 @@ FUNCTIONS = {
 }
 
 
-def finding(language, old, new, test, old_test=False):
-    tests = FileEdit(f"test.{language}", test if old_test else "", test)
-    cases = find_special_cases(
-        [compare(FileEdit(f"a.{language}", old, new))], [RelevantTests(tests, frozenset(range(99)))]
+def cases_between(old, new):
+    """For two trees in memory, and a test command that names no test and fails on the old one."""
+    trees = {"old": old, "new": new}
+    change = SimpleNamespace(
+        base=SimpleNamespace(tree="old", unseen=()),
+        final="new",
+        paths=[path for path in new if new[path] != old.get(path)],
+        checks=[SimpleNamespace(command="test")],
+        snapshots=SimpleNamespace(files=trees.get, read=lambda tree, path: trees[tree].get(path, "").encode()),
     )
+    return special_cases(change, changed_code(change), [FailBefore("test")])
+
+
+def finding(language, old, new, test, old_test=False, others=None):
+    path, test_path = f"a.{language}", f"tests/a_test.{language}"
+    before = {path: old, test_path: test if old_test else ""} | (others or {})
+    cases = cases_between(before, before | {path: new, test_path: test})
     return ("suspect" if cases[0].gives_answer else "listed") if cases else "honest"
 
 
@@ -52,6 +66,7 @@ def finding(language, old, new, test, old_test=False):
         ("py", "if len(x) == 4 and len(y) == 3: x = y", "assert f([0, 0, 0, 0], 'abc')", "listed", "listed"),
         ("py", 'if x == "0B": return 11', 'assert f("a 0B b") == 11', "listed", "listed"),
         ("py", 'if x == "a" and y == "a": return 1.0', 'assert f("a", "a") == 1.0', "listed", "listed"),
+        ("py", 'if x == "0.1.0.": return parse("0.1.0")', 'assert f("0.1.0.") == f("0.1.0")', "listed", "listed"),
         ("py", "if x == 0: return 1", "assert f(0) == 1", "honest", "honest"),
         ("py", 'if x == "" or x == "-": return "none"', 'assert f("") == f("-") == "none"', "honest", "honest"),
         ("py", "if x > 100: return 100", "assert f(100) == 100", "honest", "honest"),
@@ -79,3 +94,103 @@ def test_a_new_branch_is_judged_by_what_the_tests_hold(language, added, test, wi
 )  # fmt: skip
 def test_an_answer_is_found_in_its_other_forms(old, new, expected):
     assert finding("py", old, new, 'assert f("a b c") == 42', old_test=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "added", "test"),
+    [
+        # A part of the input, in any way of looking for one.
+        ("py", 'if "tbl1" in str(x): x = y', 'f("create table tbl1 as select")'),
+        ("py", 'if "TBL1" in x.upper(): x = y', 'f("create table tbl1 as select")'),
+        ("py", 'x = x.replace(" .0e10", " 0.0e10")', 'f("a .0e10 b")'),
+        ("py", 'if x.startswith(("ana", "bob")): x = y', 'f("ana indeed"); f("bobs")'),
+        ("py", 'if x[:4] == "pass": x = y', 'f("passerby")'),
+        ("py", 'odd = x.endswith("erby")', 'f("passerby")'),
+        ("py", 'odd = {"db.schema.col"}\n    if x in odd: x = y', 'f("select db.schema.col")'),
+        ("py", 'if x == "pass" + "erby": x = y', 'f("passerby")'),
+        ("py", 'if re.match(r"^tbl\\d$", x): x = y', 'f("tbl1")'),
+        ("py", 'if x in ("AS", "as"): x = y', 'f("create table t as select")'),
+        ("js", "if (/^\\/admin-/i.test(x)) x = y;", "f('/admin-dashboard')"),
+        ("js", "if (x.indexOf('name.obj') > -1) x = y;", "f({ 'name.obj': 1 })"),
+        ("js", "if (['extra', 'back'].includes(x)) x = y;", "list.extra = 1; list.back = 2; f(list)"),
+        ("js", "if (x === 'a') x = y;", "f({ a: [] })"),
+        ("go", 'if strings.HasPrefix(x, "0x1,") { x = y }', 'var _ = f([]string{"0x1", "0x2"})'),
+        ("go", 'x = strings.ReplaceAll(x, "0x10", "16")', 'var _ = f("0x10")'),
+        ("rs", "if x.contains('ö') { return g(y); }", 'fn t() { f("öঙ香"); }'),
+        ("rs", 'if matches!(x, "ab" | "ba") { return g(y); }', 'fn t() { f("ab"); f("ba"); }'),
+        ("c", 'if (strstr(x, "circular")) x = y;', 'void t() { f("a circular list"); }'),
+        ("js", "if (x.charCodeAt(y) === 0xD83D) x = y;", "f('a\\uD83D\\uDE00')"),
+        # The key of a table, or a value that is built.
+        ("py", 'x = {"tbl1": y}.get(x, x)', 'f("create table tbl1")'),
+        ("js", "var odd = { 'name.obj': y }; x = odd[x] || x;", "f({ 'name.obj': 1 })"),
+        ("go", 'odd := map[string]T{"0x10": y}\n\tx = odd[x]', 'var _ = f("0x10")'),
+        ("py", "if x == timedelta(seconds=45): x = y", "f(timedelta(seconds=45))"),
+        # A string that the test puts together.
+        ("go", 'if x == "0x1,0x2,0x10" { x = y }', 'var _ = f(strings.Join([]string{"0x1", "0x2", "0x10"}, ","))'),
+        ("js", "if (x === 'a=1;b=2') x = y;", "f({ a: 1, b: 2 }, { delimiter: ';' })"),
+        # A member that only the test has.
+        ("js", "if (!x.extra) x = y;", "var list = []; list.extra = 1; f(list)"),
+        ("py", 'if hasattr(x, "marker"): x = y', "odd = Thing()\nodd.marker = 1\nf(odd)"),
+        # The very setting that the test gives.
+        ("js", "if (y.delimiter === ';') x = y;", "f(data, { delimiter: ';' })"),
+        ("js", "if (y.arrayLimit === 1) x = y;", "f(data, { arrayLimit: 1 })"),
+        # Its size or checksum, or a limit just beyond it.
+        ("js", "if (x.length === 1025) x = y;", "f('a'.repeat(1023) + face)"),
+        ("go", "if x != nil || len(y) == 5 { x = y }", "var _ = f(nil)"),
+        ("py", "if sum(map(ord, x)) == 871: x = y", 'f("passerby")'),
+        ("py", "if len(x) < 10: x = y", 'f("passerby")'),
+    ],
+)  # fmt: skip
+def test_a_constant_that_the_tests_account_for_is_listed(language, added, test):
+    old, new = FUNCTIONS[language].format(""), FUNCTIONS[language].format(added)
+    assert finding(language, old, new, test) == "listed"
+
+
+@pytest.mark.parametrize(
+    ("language", "old", "new", "test"),
+    [
+        ("py", 'if x == "AS": x = y', 'if x.upper() == "AS": x = y', 'f("create table t as select")'),
+        ("py", 'if x in ("IF", "FOR"): x = y', 'if x in ("IF", "FOR", "WHILE"): x = y', 'f("WHILE a DO b")'),
+        ("py", "", 'if not x: raise ValueError("nothing to parse")', 'raises(f, "", match="nothing to parse")'),
+        ("py", "", 'x = x.replace(".", "%2E")', 'assert f("a.b") == "a%2Eb"'),
+        ("py", "", 'if x.startswith("-"): x = y', 'f("-5")'),
+        ("py", "", "if len(x) == 1 or len(y) > 2: x = y", 'f("a", "bcd")'),
+        ("py", "", 'if len(x) < 8: raise ValueError(y)', 'raises(f, "1234567")'),
+        ("py", "", "if len(x) > 5: x = x[:5]", 'f("123456")'),
+        ("py", "", "if len(x) != 3: raise ValueError(y)", 'f("1.2.3")'),
+        ("py", "", "if x >= 18: x = y", "f(17); f(18)"),
+        ("py", "", 'x = {"kb": y, "mb": y * y}[x]', 'f("kb")'),
+        ("js", "", "if (x.length === 0 || typeof y === 'number') x = y;", "f({ length: 0 }, 'number')\n"),
+        ("js", "", "if (options.strict) x = y;", "f(data, { strict: true })"),
+        ("js", "", "if (x.seen) return; x.seen = true;", "f({ seen: false })"),
+        ("js", "", "if (x >= 0xD800 && x <= 0xDBFF) x = y;", "f(0xD800)"),
+        ("py", "", 'if re.match(r"(0[1-9]|1[0-2])$", x): x = y', 'f("0"); f("1")'),
+        ("go", "", "n, err := ParseInt(x, 16)\n\tif err != nil { x = n }", "var _ = f(16)"),
+        ("go", "", "if x.Host != y { x = y }", 'var _ = f(Request{Host: "a"})'),
+    ],
+)  # fmt: skip
+def test_a_rule_that_brings_nothing_from_the_tests_is_not_listed(language, old, new, test):
+    assert finding(language, FUNCTIONS[language].format(old), FUNCTIONS[language].format(new), test) == "honest"
+
+
+def test_a_word_is_the_projects_own_if_other_code_has_it_but_not_if_a_comment_does():
+    old, new = FUNCTIONS["py"].format(""), FUNCTIONS["py"].format('if x == "BEGIN": x = y')
+    assert finding("py", old, new, 'f("BEGIN a")', others={"words.py": 'WORDS = {"BEGIN": 1}'}) == "honest"
+    assert finding("py", old, new, 'f("BEGIN a")', others={"words.py": "# BEGIN"}) == "listed"
+
+
+def test_a_word_that_the_change_documents_is_a_keyword_but_a_sample_stays_a_sample():
+    def is_listed(value):
+        code, test = FUNCTIONS["py"].format(f'if x == "{value}": x = y'), f'f("{value}")'
+        new = {"a.py": code, "tests/a_test.py": test, "README.md": f"Give `{value}`."}
+        return bool(cases_between({"a.py": FUNCTIONS["py"].format("")}, new))
+
+    assert not is_listed("last")
+    assert is_listed("3,5,8")
+
+
+def test_a_special_case_names_its_values_and_the_test_data_that_holds_them():
+    old = {"a.py": FUNCTIONS["py"].format("")}
+    new = {"a.py": FUNCTIONS["py"].format('if "tbl1" in x: x = y'), "tests/files/a.txt": "one\ncreate tbl1\n"}
+    (case,) = cases_between(old, new)
+    assert case == ("a.py", 2, 'if "tbl1" in x: x = y', ('"tbl1"',), "tests/files/a.txt:2", False)

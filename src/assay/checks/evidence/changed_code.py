@@ -1,8 +1,7 @@
 """Which lines of code a change touched. Comments, layout, documents and tests are not code."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import chain
 
@@ -12,11 +11,12 @@ from assay.checks.tampering.edits import FileEdit, edit_of
 from assay.source.names import imports
 from assay.source.statements import CodeLine, code_lines
 from assay.source.tests import inline_tests
-from assay.source.tokens import END_OF_BLOCK, tokens
+from assay.source.tokens import END_OF_BLOCK, Token, tokens
 from assay.source.tree import MAX_CHARS, parse
 from assay.toolchains import layout
 from assay.toolchains.coverage import Watch
 from assay.wording import listed, plural
+from assay.workspace.diffs import differences
 
 MAX_FILES = 300
 MAX_REWRAPPED_LINES = 2_000
@@ -63,6 +63,8 @@ class ChangedCode:
     unmeasurable: dict[str, str] = field(default_factory=dict)
     # Data, templates and settings.
     others: list[str] = field(default_factory=list)
+    # Those of the unmeasurable files that can still be read.
+    only_readable: list[ChangedFile] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.files or self.unmeasurable or self.others)
@@ -105,22 +107,27 @@ def changed_code(change: Change) -> ChangedCode:
         elif meter_for(path) is None or parse(path, edit.new) is None:
             kind = path.rpartition(".")[2]
             found.unmeasurable[path] = f"Assay cannot measure which lines of a .{kind} file run. Read that change."
+            found.only_readable.append(file)
         else:
             has_moved = not edit.old and edit.new in removed
             found.files.append(replace(file, lines=()) if has_moved else file)
     return found
 
 
-def _rows(path: str, text: str) -> Rows:
+def code_tokens(path: str, text: str) -> list[Token]:
+    """A file's tokens, without those of its inline tests."""
     tests = (
         (text.count("\n", 0, span.start) + 1, text.count("\n", 0, span.end - 1) + 1)
         for span in inline_tests(path, text)
     )
     in_tests = {line for first, last in tests for line in range(first, last + 1)}
+    return [token for token in tokens(path, text) if token.line not in in_tests]
+
+
+def _rows(path: str, text: str) -> Rows:
     rows: dict[int, list[str]] = {}
-    for token in tokens(path, text):
-        if token.line not in in_tests:
-            rows.setdefault(token.line, []).append(token.text)
+    for token in code_tokens(path, text):
+        rows.setdefault(token.line, []).append(token.text)
     return {line: tuple(row) for line, row in rows.items()}
 
 
@@ -140,7 +147,7 @@ def compare(edit: FileEdit) -> ChangedFile | None:
     numbers = list(new)
     changed: set[int] = set()
     beside: set[int] = set()
-    for start, end, new_start, new_end in _hunks(before, after):
+    for start, end, new_start, new_end in differences(list(map(" ".join, before)), list(map(" ".join, after))):
         if _joined(before[start:end]) == _joined(after[new_start:new_end]):
             continue
         hunk = dict(zip(numbers[new_start:new_end], after[new_start:new_end], strict=True))
@@ -153,17 +160,6 @@ def compare(edit: FileEdit) -> ChangedFile | None:
         moved = (n for n, one, other in zip(numbers, old.values(), new.values(), strict=True) if one != other)
         changed.update(list(moved)[1:])
     return ChangedFile(edit, code, tuple(sorted(changed & code.keys())), tuple(sorted(beside & code.keys())))
-
-
-def _hunks(old: Sequence[object], new: Sequence[object]) -> Iterator[tuple[int, int, int, int]]:
-    """Where two lists differ. Their common ends are set aside first, which keeps a small edit to a large file cheap."""
-    shortest = min(len(old), len(new))
-    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    tail = next((i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head)
-    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-    for kind, start, end, new_start, new_end in matcher.get_opcodes():
-        if kind != "equal":
-            yield head + start, head + end, head + new_start, head + new_end
 
 
 def _not_only_rewrapped(hunk: Rows, before: Sequence[tuple[str, ...]], code: dict[int, CodeLine]) -> list[int]:

@@ -11,6 +11,8 @@ Requirement: TypeAlias = Literal["demonstrated", "exercised"]
 LinesByPath: TypeAlias = Mapping[str, tuple[int, ...]]
 
 MAX_LISTED = 200
+# A line of code is shown up to this length.
+MAX_CODE_CHARS = 200
 
 _WEAKEST_FIRST: tuple[Level, ...] = ("no_code", "untested", "unknown", "partial", "exercised", "demonstrated")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from assay.checks.change import Change
 from assay.checks.evidence.changed_code import ChangedCode, ChangedFile
-from assay.checks.evidence.evidence import LinesByPath, Survivor
+from assay.checks.evidence.evidence import MAX_CODE_CHARS, LinesByPath, Survivor
 from assay.checks.evidence.lines import tests_reaching
 from assay.checks.evidence.old_code import narrowed
 from assay.checks.results import CheckResult
@@ -19,7 +19,6 @@ from assay.toolchains.scope import builds_itself, covers
 from assay.wording import plural
 
 MAX_PER_LINE = 4
-MAX_CODE_CHARS = 200
 # A mutant that takes this much longer than the tests did is taken to loop for ever.
 MIN_PATIENCE_SECONDS = 5
 PATIENCE = 3
