@@ -1,6 +1,6 @@
 site_name: Assay
 site_description: A coding agent whose work is done only when the project's own checks say so.
-# So that the built site can also be opened from the disk.
+# So that the built site can also be opened from the disk, though without search.
 use_directory_urls: false
 theme:
   name: material
@@ -12,7 +12,7 @@ theme:
 extra_css: [site.css]
 markdown_extensions:
   - tables
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 3}
   - pymdownx.highlight
   - pymdownx.superfences
 validation:
@@ -40,6 +40,7 @@ plugins:
 nav:
   - Overview: index.md
   - getting-started.md
+  - troubleshooting.md
   - Use the agent:
       - chat.md
       - checks.md
@@ -57,7 +58,6 @@ nav:
   - Use the library:
       - library.md
       - serving.md
-  - troubleshooting.md
   - Reference:
       - reference/commands.md
       - reference/settings.md

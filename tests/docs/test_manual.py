@@ -119,6 +119,20 @@ def test_the_commands_of_a_shell_example_parse(code):
             assert stop.code == 0, line
 
 
+def benchmark_commands():
+    """Those that have flags. They take too long to run in full."""
+    shown = "".join(example.code for example in examples_in(ROOT / "docs/benchmarks.md"))
+    return [shlex.split(line) for line in re.findall(r"^\.venv/bin/python (.* --.*)", shown.replace("\\\n", " "), re.M)]
+
+
+@pytest.mark.parametrize("words", benchmark_commands(), ids=shlex.join)
+def test_a_benchmark_has_the_flags_that_the_manual_gives_it(words):
+    program = words[:2] if words[0] == "-m" else words[:1]
+    done = subprocess.run([sys.executable, *program, "--help"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert {word for word in words if word.startswith("--")} <= set(re.findall(r"--[\w-]+", done.stdout))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -102,7 +102,7 @@ TRIALS = {
     "def stock": ("python -c 'import depot; print(depot.stock(\"nails\"))'", "120"),
     "plugins =": ('assay run "Count the nails." --events', '"text": "120"'),
     "hooks.format": ('assay run "Write two files." && cat b.py && test ! -e vendor', "vendor/ is generated", "b = 2"),
-    "mcp-server-time": ("assay mcp list", "get_current_time"),
+    "mcp-server-time": ("assay mcp list", "time: 2 tools"),
     "phases.audit": ("echo '/audit the cart' | assay", "Look for unchecked input in the cart."),
     "WORK_API_KEY": (
         f"WORK_API_KEY=work-key GATEWAY_TOKEN=gateway-token {ASK}",
@@ -180,6 +180,8 @@ class Reader:
             git(self.project, "stash", "--include-untracked")  # The page gives it again, as another example.
         self.tasks_done.add(task)
         self.replies[:] = REPLIES.get(task, ())
+        if command == "pipx ensurepath":
+            command = f"HOME={shlex.quote(str(self.home))} {command}"  # It may edit the shell's profile.
         saved = self.home / "environment"
         script = f"trap 'env -0 > {shlex.quote(str(saved))}' EXIT; set -o pipefail\n{self.localised(command)}"
         done = subprocess.run(
