@@ -23,7 +23,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support.chat_server import ChatServer
+from support.chat_server import ChatServer, failure
 from support.manual import PAGES, ROOT, examples_in, name_of
 from support.repositories import git
 from support.service_servers import AnthropicServer, OllamaServer, ResponsesServer
@@ -140,7 +140,7 @@ class Reader:
         self.home, self.project, self.servers = home, home / "shop", servers
         self.replies, self.tasks_done = [], set()
         for server in servers:
-            server.steps, server.forever = [lambda _: self.replies.pop(0)], True
+            server.steps, server.forever = [self.next_reply], True
         anthropic, openai, ollama, self.compatible = servers
         self.environment = {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "PYTHONPATH")} | {
             "PATH": os.pathsep.join([str(home / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
@@ -151,6 +151,9 @@ class Reader:
             **{name: str(home / "bin") for name in ("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR")},
             **{name: str(home / name) for name in ("UV_TOOL_DIR", "PIPX_HOME", "PIPX_MAN_DIR", "PRE_COMMIT_HOME")},
         }
+
+    def next_reply(self, _):
+        return self.replies.pop(0) if self.replies else failure(400, "REPLIES has no more for this task")
 
     def set_up_the_shop(self):
         shutil.copytree(ROOT / "examples/shop", self.project)
