@@ -1,6 +1,6 @@
 """Check JSON against one of Assay's own schemas: a built-in tool's, a setting's, a batch line's.
 
-It knows only the keywords that those use, and is never the judge of a user's schema.
+It knows only the common keywords. It meets a user's schema only in reading calls that a model wrote as text.
 """
 
 import json
