@@ -7,8 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), *DOCS]
-# The line below an example that cannot run, which goes on to say why.
-NOT_RUN = "*Not run by the tests: "
+# The line below an example that cannot run, which goes on to say why. It is in italics, or a comment.
+NOT_RUN = ("*Not run by the tests: ", "<!-- Not run by the tests: ")
 
 
 @dataclass(frozen=True)
