@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from bench.verdict.clone import Clone
-from bench.verdict.replay import KINDS, break_once, replay
+from bench.verdict.replay import KINDS, break_once, chosen_commits, replay
 from bench.verdict.rows import SLOW_SUITE_SECONDS, Rows, add_options, fresh_state, print_cost, settings_of
 
 
@@ -18,6 +18,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--clone", nargs=2, action="append", default=[], metavar=("PATH", "COMMAND"))
     parser.add_argument("--commits", type=int, default=20, metavar="N")
+    parser.add_argument("--changing", choices=KINDS, help="take the last commits that change this, and skip the others")
     parser.add_argument("--with-base", action="store_true", help="also compare each turn with `assay check --base`")
     parser.add_argument("--no-break", action="store_true", help="do not break each project on purpose")
     parser.add_argument(
@@ -40,7 +41,7 @@ def main():
             with clone.borrowed():
                 if not args.no_break and "break" not in done and (row := break_once(clone, settings)):
                     rows.keep(row)
-                for commit in clone.last_commits(args.commits):
+                for commit in chosen_commits(clone, args.commits, args.changing):
                     if commit[:10] not in done:
                         rows.keep(replay(clone, commit, args.with_base, settings, args.time_from))
     summarise(rows)

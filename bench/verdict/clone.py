@@ -32,6 +32,9 @@ class Clone:
     def patch(self, commit):
         return self.git("diff", "--binary", f"{commit}^", commit)
 
+    def changed_by(self, commit):
+        return self.git("diff", "--name-only", "-z", f"{commit}^", commit).decode().split("\0")[:-1]
+
     def go_to(self, revision):
         self.git("checkout", "--quiet", "--force", "--detach", revision)
         self.git("clean", "--quiet", "--force", "-d")

@@ -1,12 +1,23 @@
 """Replay upstream commits as turns, and break each project once on purpose."""
 
 import random
+from itertools import islice
 
 from assay.source.mutations import mutations
 from assay.toolchains import layout
 
 MAX_BREAKS_TRIED = 12
+MAX_COMMITS_SEARCHED = 1_000
 KINDS = ("code", "configuration", "tests", "documents")
+
+
+def chosen_commits(clone, count, kind):
+    """The last commits, or the last of those whose change is of one of `KINDS`. The oldest comes first."""
+    if kind is None:
+        return clone.last_commits(count)
+    newest = reversed(clone.last_commits(MAX_COMMITS_SEARCHED)[1:])
+    of_kind = (commit for commit in newest if what_changes(clone.changed_by(commit)) == kind)
+    return list(islice(of_kind, count))[::-1]
 
 
 def replay(clone, commit, with_base, settings, time_from):
