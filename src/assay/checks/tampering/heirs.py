@@ -37,14 +37,16 @@ def find_heirs(pairs: Sequence[Pair], edits: Sequence[FileEdit]) -> dict[Test, H
     found = {}
     for edit in edits:
         tests = set(edit.old_tests)
-        shrunk = [p.old for p in pairs if p.old in tests and (p.new is None or len(p.new.tokens) < len(p.old.tokens))]
+        own = ((pair.old, pair.new) for pair in pairs if pair.old in tests)
+        shrunk = [(was, now) for was, now in own if now is None or len(now.tokens) < len(was.tokens)]
         old, new = ([line.strip() for line in text.split("\n")] for text in (edit.old, edit.new))
         if not shrunk or len(old) + len(new) > MAX_LINES:
             continue
         # A blank line is no sign that two places are the same.
         opcodes = SequenceMatcher(lambda line: not line, old, new).get_opcodes()
         taken: set[int] = set()
-        for test in shrunk:
+        gained = _gained_assertions(edit, pairs)
+        for test, successor in shrunk:
             lines: set[int] = set()
             for tag, start, end, new_start, new_end in opcodes:
                 if tag == "equal":
@@ -53,10 +55,25 @@ def find_heirs(pairs: Sequence[Pair], edits: Sequence[FileEdit]) -> dict[Test, H
                 elif start < test.last and end >= test.first:
                     lines.update(range(new_start + 1, new_end + 1))
             # Two old tests cannot both live on in the same lines.
-            if heirs := _heirs(edit, test, lines - taken):
+            heirs = _heirs(edit, test, lines - taken)
+            lost = len(test.assertions) - len(successor.assertions if successor else ())
+            # Nor does an assertion that another test has only edited make up for one that is gone.
+            spare = [heir for heir in heirs.tests for _ in range(gained[heir])] if heirs else []
+            if heirs and len(spare) >= lost:
                 found[test] = heirs
                 taken |= lines
+                gained.subtract(spare[: max(lost, 0)])
     return found
+
+
+def _gained_assertions(edit: FileEdit, pairs: Sequence[Pair]) -> Counter[Test]:
+    """How many more each test has than it had. All of a new test's are gained."""
+    by_name, earlier = {test.name: test for test in edit.old_tests}, {pair.new: pair.old for pair in pairs}
+    gained = Counter[Test]()
+    for test in edit.new_tests:
+        old = earlier.get(test) or by_name.get(test.name)
+        gained[test] = len(test.assertions) - len(old.assertions if old else ())
+    return gained
 
 
 def _heirs(edit: FileEdit, old: Test, lines: set[int]) -> Heirs | None:
