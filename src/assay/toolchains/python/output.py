@@ -37,6 +37,9 @@ def _pytest_id(case: Case) -> str:
         return case.file or case.name
     if case.file and f"{case.owner}.".startswith(f"{module}."):
         return "::".join([case.file, *filter(None, case.owner[len(module) :].split(".")), case.name])
+    # An inherited test's `file` is that of its base class. Its own module is told from its classes by their capitals.
+    if case.file.endswith(".py") and (found := re.fullmatch(r"((?:.+\.)?[a-z_]\w*)((?:\.[A-Z]\w*)*)", case.owner)):
+        return f"{found[1].replace('.', '/')}.py{found[2].replace('.', '::')}::{case.name}"
     return f"{case.owner}::{case.name}"
 
 
