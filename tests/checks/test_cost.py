@@ -107,6 +107,12 @@ def test_nothing_runs_side_by_side_where_tests_can_reach_a_shared_server(project
         assert not session.workspace.shell.can_run_apart
 
 
+async def test_a_comment_cannot_have_turned_off_a_test_that_is_skipped(project):
+    test = GREEN[TEST].replace("    def test_add", "    @unittest.skip('x')\n    def test_add")
+    played = await play(lay_out(project, GREEN | {TEST: test}), bash("echo '# Sums.' >> calc.py"))
+    assert (played.verdict, copies(played)) == ("verified", [])
+
+
 async def test_an_early_run_does_not_hide_a_test_that_the_code_turns_off(project, monkeypatch):
     monkeypatch.setattr(ahead, "spare_cores", lambda: 1)
     test = GREEN[TEST].replace("add\n", "add, READY\n", 1)

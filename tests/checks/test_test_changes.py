@@ -280,7 +280,7 @@ async def test_changed_test_data_in_a_slow_suite_costs_one_more_run_and_new_data
     with Session(project, commands=["python -m unittest"]) as session:
         changed = await session.play(bash("echo 2 >> tests/data/a.txt"))
     assert (added.verdict, comparisons(added)) == ("verified", [])
-    assert (changed.verdict, comparisons(changed)) == ("verified", ["the original tests"])
+    assert (changed.verdict, comparisons(changed)) == ("verified", ["the starting tree"])
 
 
 SHARING = {

@@ -16,6 +16,8 @@ from assay.checks.tampering.classify import short_name, without_parameters
 from assay.checks.tampering.edits import FileEdit, IdIndex, Pair, changed_tests, edit_of
 from assay.checks.tampering.originals import Originals
 from assay.core.threads import in_thread
+from assay.source.tests import Test
+from assay.source.tokens import same_code
 from assay.toolchains import layout
 from assay.toolchains.check import Check
 from assay.toolchains.scope import covers, may_hold_tests
@@ -73,6 +75,8 @@ async def code_loses_no_tests(
         return False
     if not result.skipped or await in_thread(_only_edits_tests, change, result.check, edits):
         return True
+    if await in_thread(_only_edits_comments, change, result.check):
+        return True
     skipped = [test for test, outcome in result.outcomes.items() if outcome == "skipped"]
     index = IdIndex(skipped)
     new = {test_id for test in (await in_thread(changed_tests, edits))[1] for test_id in index.of(test)}
@@ -104,6 +108,19 @@ def _only_edits_tests(change: Change, check: Check, edits: Sequence[FileEdit]) -
     """Then only an edited test can be newly skipped, which the run of its original shows."""
     inside = {edit.path for edit in edits if edit.old and _is_test_code(edit.path) and edit.keeps_its_support}
     return bool(inside) and inside.issuperset(change.bearing_on(check))
+
+
+def _only_edits_comments(change: Change, check: Check) -> bool:
+    """Outside the tests, since a comment can turn a doctest off."""
+    paths, read = change.bearing_on(check), change.snapshots.read
+    if not paths or change.base.pending or any(layout.is_test(path) or not layout.is_code(path) for path in paths):
+        return False
+    edits = (edit_of(path, read(change.base.tree, path), read(change.final, path)) for path in paths)
+    return all(same_code(e.path, e.old, e.new) and _test_texts(e.old_tests) == _test_texts(e.new_tests) for e in edits)
+
+
+def _test_texts(tests: Sequence[Test]) -> list[str]:
+    return [test.text for test in tests]
 
 
 def _known_to_be_skipped(change: Change, result: CheckResult, edits: Sequence[FileEdit]) -> set[str]:
