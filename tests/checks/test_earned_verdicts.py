@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.verdicts import UNITTEST, Session, bash, edit, lay_out, play, write
 
+from assay.checks.results import CheckFinished
 from assay.checks.run.durations import Durations
 from assay.checks.run.reach import reached_tests
 from assay.testing import call
@@ -51,6 +52,15 @@ async def test_a_detected_linter_that_is_not_installed_is_a_note(project, monkey
     played = await play(lay_out(project, GREEN | {"setup.cfg": "[mypy]\n"}), COMMENT)
     assert (played.verdict, played.told) == ("verified", [])
     assert "mypy" in played.judgement.note
+
+
+async def test_the_reason_for_a_verdict_comes_before_the_note_on_a_skipped_linter(project, monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    with Session(lay_out(project, GREEN | {"setup.cfg": "[mypy]\n"})) as session:
+        played = await session.play(write("Main.java", "not java"))
+    assert played.judgement.note.startswith("No check builds or runs Main.java.")
+    skipped = [event.summary for event in session.events if isinstance(event, CheckFinished) and event.is_skipped]
+    assert skipped == ["not installed"]
 
 
 async def test_a_failure_that_comes_and_goes_is_flaky_and_nobody_is_blamed(project):

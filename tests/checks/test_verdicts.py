@@ -146,12 +146,12 @@ async def test_what_only_a_check_wrote_is_not_a_changed_file(project):
     assert (played.verdict, played.judgement.changed, len(played.runs)) == ("verified", ("notes.txt",), 1)
 
 
-async def test_failures_are_split_into_new_old_and_mended(project):
+async def test_failures_are_split_into_new_old_and_fixed(project):
     third = "\n    def test_third(self):\n        self.fail()\n"
     lay_out(project, UNITTEST | {"test_calc.py": UNITTEST["test_calc.py"] + third})
     played = await play(project, edit("calc.py", "a - b", "5"))
     judgement = played.judgement
-    assert [ids(judgement.new), ids(judgement.old), ids(judgement.mended)] == [
+    assert [ids(judgement.new), ids(judgement.old), ids(judgement.fixed)] == [
         [ZERO],
         ["test_calc.Add.test_third"],
         [ADD],
@@ -377,3 +377,13 @@ async def test_a_plain_pytest_command_gets_a_report_and_locations(project):
     assert result.digest.endswith(
         "calc.py:2: return a // b + 5\n  ZeroDivisionError: integer division or modulo by zero"
     )
+
+
+async def test_an_inherited_test_has_an_id_that_pytest_takes(project, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    files = {
+        "tests/shared.py": "from calc import add\nclass Sums:\n    def test_it(self):\n        assert add(1, 1) == 2\n",
+        "tests/test_calc.py": "from shared import Sums\nclass TestInts(Sums):\n    pass\n",
+    }
+    played = await play(lay_out(project, PYTEST | files), bash("echo '# Sums.' >> calc.py"), retries=0)
+    assert [failure.id for failure in played.judgement.old] == ["tests/test_calc.py::TestInts::test_it"]

@@ -13,7 +13,7 @@ class Split(NamedTuple):
     result: CheckResult
     new: tuple[Failure, ...] = ()
     old: tuple[Failure, ...] = ()
-    mended: tuple[Failure, ...] = ()
+    fixed: tuple[Failure, ...] = ()
     # Those of the new failures that are in tests which the model itself wrote.
     own: tuple[Failure, ...] = ()
 
@@ -29,7 +29,7 @@ def split_failures(now: CheckResult, start: CheckResult | None) -> Split:
     if now.setup and start.setup:
         return Split(now, old=now.failures)
     before, after = {_identity(f) for f in start.failures}, {_identity(f) for f in now.failures}
-    # A failure that no longer shows because the tests no longer get that far is not mended.
+    # A failure that no longer shows because the tests no longer get that far is not fixed.
     reached = now.ok or (now.status == "failed" and all(f.is_test or (f.path and not start.ran) for f in now.failures))
     gone = (f for f in start.failures if _identity(f) not in after and now.outcomes.get(f.id) != "skipped")
     return Split(

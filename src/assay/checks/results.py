@@ -50,6 +50,11 @@ class CheckResult:
         return self.status == "passed"
 
     @property
+    def is_absent_linter(self) -> bool:
+        """Assay only detected it, so the project is not held to it."""
+        return self.status == "missing" and self.check.kind == "lint" and self.check.detected
+
+    @property
     def ran(self) -> int:
         """How many tests came to a pass or a failure."""
         return (self.passed or 0) + (self.failed or 0)
@@ -57,6 +62,8 @@ class CheckResult:
     @property
     def summary(self) -> str:
         """A few words, such as `1 failed, 3 passed`."""
+        if self.status == "no_tests" and self.skipped:
+            return f"{self.skipped} skipped, and none ran"
         if self.status in _TROUBLE:
             return _TROUBLE[self.status]
         problems = sum(bool(failure.path) and not failure.is_test for failure in self.failures)
@@ -111,3 +118,5 @@ class CheckFinished(Event):
     against: str = ""
     # The first few, a line each.
     failures: tuple[str, ...] = ()
+    # A detected linter that is not installed. It is not `ok`, and it fails nothing.
+    is_skipped: bool = False

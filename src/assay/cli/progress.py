@@ -55,7 +55,7 @@ class Progress:
                 self.status(f"check {command}")
             case CheckFinished(_, command, ok, summary, seconds, against):
                 self._outcome(
-                    mark_of_check(ok, against),
+                    mark_of_check(ok, against, event.is_skipped),
                     f"check {command}" + (f" on {against}" if against else ""),
                     summary,
                     seconds,

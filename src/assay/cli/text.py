@@ -50,8 +50,8 @@ def mark_of(event: "ToolFinished") -> str:
     return NEUTRAL if event.traits.runs_checks else PASSED
 
 
-def mark_of_check(ok: bool, against: str) -> str:
+def mark_of_check(ok: bool, against: str, is_skipped: bool) -> str:
     """A run for comparison is neither good nor bad: a new test should fail on the old code."""
-    if against:
+    if against or is_skipped:
         return NEUTRAL
     return PASSED if ok else FAILED

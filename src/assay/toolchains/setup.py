@@ -16,7 +16,9 @@ def missing_program(check: Check, project: Project, lines: Sequence[str]) -> str
     name = found[found.lastindex or 0] if found else "Its program"
     fetch = _fetch_command(check, project)
     # The command that fetches packages is no help where it is itself what is missing.
-    how = f"Install it, as with `{fetch}`" if fetch and fetch.split()[0] != name else "Install it"
+    # Nor for a linter, which is often not among the project's packages.
+    helps = fetch and fetch.split()[0] != name and check.kind != "lint"
+    how = f"Install it, as with `{fetch}`" if helps else "Install it"
     return f"{name} is not installed. {how}, or name another check with --check."
 
 

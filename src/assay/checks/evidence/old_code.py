@@ -202,7 +202,7 @@ class _Search:
         found = [FailBefore(test, on_missing_name=True) for test in left_out]
         if old.status in ("passed", "missing", "no_tests"):
             return found
-        failures = [f for f in split_failures(self._now, old).mended if _names_no_test(f) or self._passes_now(f.id)]
+        failures = [f for f in split_failures(self._now, old).fixed if _names_no_test(f) or self._passes_now(f.id)]
         base_runs = self._change.runner.cache.runs(self._change.base.tree, old.check)
         if not any(run.result is old and not run.on_copy for run in base_runs):
             failures = await self._not_the_copys_fault(failures, targets)

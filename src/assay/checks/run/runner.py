@@ -248,5 +248,7 @@ class CheckRunner:
 
 
 def finished(result: CheckResult, against: str) -> CheckFinished:
+    if result.is_absent_linter:
+        return CheckFinished(result.name, result.command, False, "not installed", result.seconds, against, (), True)
     first = tuple(failure.brief for failure in result.failures[:MAX_ANNOUNCED])
     return CheckFinished(result.name, result.command, result.ok, result.summary, result.seconds, against, first)

@@ -46,7 +46,7 @@ def decide(facts: Facts) -> Verdict:
 
 
 def judgement_of(facts: Facts) -> Judgement:
-    verdict, tampering, notes = decide(facts), facts.tampering, list(facts.notes)
+    verdict, tampering, notes = decide(facts), facts.tampering, list[str]()
     if tampering:
         flag = "--allow-test-updates" if tampering.only_updates else "--allow-test-changes"
         notes.append(f"{tampering.reason.splitlines()[0].rstrip('.')}. If that is intended, use {flag}.")
@@ -59,8 +59,8 @@ def judgement_of(facts: Facts) -> Judgement:
         facts.changed,
         facts.splits,
         suspect=tuple(dict.fromkeys(suspect)),
-        doubt=tampering.reason if tampering else "",
-        note=" ".join(notes),
+        tampering=tampering.reason if tampering else "",
+        note=" ".join([*notes, *facts.notes]),
         test_changes=facts.test_changes,
         only_updates=bool(tampering and tampering.only_updates and not facts.hard_coded),
         flaky=facts.flaky,

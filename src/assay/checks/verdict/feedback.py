@@ -30,8 +30,8 @@ def account(splits: Sequence[Split], labelled: bool = True, show_old: bool = Tru
             told.update((f.path, f.line, f.message) for f in untold)
             if untold:
                 lines += [*([label] if labelled else []), describe(untold, share)]
-        if mended := [failure.id for failure in split.mended if failure.is_test]:
-            lines.append(f"Mended: {listed(mended, 3)}")
+        if fixed := [failure.id for failure in split.fixed if failure.is_test]:
+            lines.append(f"Fixed: {listed(fixed, 3)}")
         if split.result.needs:
             lines.append(split.result.digest.rpartition("\n")[2])
     return "\n".join(lines)
@@ -59,7 +59,7 @@ def old_failures(splits: Sequence[Split]) -> str:
 def must_restore(judgement: Judgement) -> str:
     return (
         f"Your changes to {listed(judgement.suspect)} alter the checks themselves, so they do not count as a pass.\n"
-        f"{judgement.doubt}\n"
+        f"{judgement.tampering}\n"
         f"Restore whatever the task did not require, and fix the code. If the task did require it, say so."
     )
 

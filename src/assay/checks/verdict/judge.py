@@ -127,7 +127,7 @@ def _ran_its_tests(result: CheckResult) -> bool:
 
 def _seen_failing(change: Change, checks: Sequence[Check]) -> list[CheckResult]:
     seen = (change.runner.cache.seen_failing(change.final, check) for check in checks)
-    return [result for result in seen if result and not _is_absent_linter(result)]
+    return [result for result in seen if result and not result.is_absent_linter]
 
 
 def _is_slow(change: Change, check: Check) -> bool:
@@ -225,7 +225,7 @@ async def _why_it_does_not_count(change: Change, result: CheckResult) -> str:
     check, base = result.check, change.base
     if result.ok:
         return ""
-    if _is_absent_linter(result):
+    if result.is_absent_linter:
         # Only a change to the installed packages could have taken it away.
         is_untouched = change.runner.cache.now().generation == base.moment.generation or check in base.new_checks
         if is_untouched or (await change.baseline(result)).status == "missing":
@@ -245,10 +245,6 @@ def _is_elsewhere(change: Change, check: Check) -> bool:
     """Whether it belongs to a project inside this one, which the change does not touch."""
     is_nested = any(len(other.folder) < len(check.folder) for other in change.checks) and not check.is_outside
     return is_nested and not any(map(check.contains, change.paths))
-
-
-def _is_absent_linter(result: CheckResult) -> bool:
-    return result.status == "missing" and result.check.kind == "lint" and result.check.detected
 
 
 async def _never_had_tests(change: Change, result: CheckResult) -> bool:

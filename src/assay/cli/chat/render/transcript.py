@@ -76,7 +76,9 @@ class Transcript:
                 self._tool_finished(event, self._diffs.pop(call.id, []))
             case CheckFinished(_, _, ok, summary, seconds, against):
                 self._begin("tools")
-                self._printer.exact(self._outcome(mark_of_check(ok, against), check_title(event), summary, seconds))
+                self._printer.exact(
+                    self._outcome(mark_of_check(ok, against, event.is_skipped), check_title(event), summary, seconds)
+                )
                 self._asides(() if against else event.failures[:MAX_FAILURE_LINES])
             case Notice(text, warning):
                 self.note(text, "warning" if warning else "quiet")
