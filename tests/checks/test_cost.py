@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.verdicts import PYTEST, UNITTEST, Session, bash, edit, lay_out, play, write
 
+from assay.checks.results import CheckFinished
 from assay.checks.run import ahead
 from assay.checks.tampering import detect
 from assay.checks.tampering.edits import FileEdit, changed_tests
@@ -105,6 +106,26 @@ async def test_the_old_code_runs_beside_the_new_and_shares_no_port_with_it(proje
 def test_nothing_runs_side_by_side_where_tests_can_reach_a_shared_server(project):
     with Session(project, allow=["port(5432)"]) as session:
         assert not session.workspace.shell.can_run_apart
+
+
+async def test_an_early_run_of_an_edited_test_file_stands_for_that_of_its_edited_test(project, monkeypatch):
+    monkeypatch.setattr(ahead, "spare_cores", lambda: 1)
+    with Session(lay_out(project, GREEN)) as session:
+        if not session.workspace.shell.can_run_apart:
+            pytest.skip("this sandbox has no loopback of its own")
+        played = await session.play(edit(TEST, "add(2, 3)", "add(3, 2)"))
+        finished = [event for event in session.events if isinstance(event, CheckFinished) and event.against]
+    assert (played.verdict, [event.summary for event in finished]) == ("verified", ["2 passed"])
+
+
+async def test_a_new_helper_does_not_make_every_test_run_on_the_old_code(project):
+    other = "import unittest\nclass Other(unittest.TestCase):\n    def test_it(self):\n        assert len('a') == 1\n"
+    steps = [write("tests/helpers.py", "NINE = 9\n"), edit("calc.py", "a + b", "min(a + b, 9)")]
+    steps.append(edit(TEST, "0), 2)\n", "0), 2)\n        self.assertEqual(add(5, 5), 9)\n"))
+    with Session(lay_out(project, GREEN | {"test_other.py": other})) as session:
+        await session.play(steps)
+        finished = [event for event in session.events if isinstance(event, CheckFinished)]
+    assert [event.summary for event in finished if event.against == "the old code"] == ["1 failed, 1 passed"]
 
 
 async def test_a_comment_cannot_have_turned_off_a_test_that_is_skipped(project):

@@ -119,7 +119,14 @@ def _may_differ(change: Change, check: Check, code: ChangedCode) -> bool:
 
 def _edits_for(check: Check, tests: NewTests) -> list[FileEdit]:
     edits = [edit for edit in tests.edits if check.contains(edit.path) and edit.new != edit.old and edit.new]
-    return [edit for edit in edits if not layout.is_code(edit.path) or covers(check, edit.path)]
+    edits = [edit for edit in edits if not layout.is_code(edit.path) or covers(check, edit.path)]
+    # A new helper can serve only the tests that changed with it.
+    return [edit for edit in edits if not _is_new_helper(edit)] or edits
+
+
+def _is_new_helper(edit: FileEdit) -> bool:
+    is_special = layout.is_test_file(edit.path) or layout.is_configuration(edit.path)
+    return not edit.old and layout.is_code(edit.path) and not (is_special or edit.new_tests)
 
 
 def _changed_functions(code: ChangedCode) -> set[str]:

@@ -28,6 +28,7 @@ from assay.checks.tampering.renames import follow_folders, follow_renames, follo
 from assay.checks.tampering.shortcut import (
     code_loses_no_tests,
     failing_originals,
+    files_to_run,
     keeps_its_tests,
     may_hide_tests,
     needs_all_originals,
@@ -91,7 +92,7 @@ async def review_tests(change: Change, results: Sequence[CheckResult]) -> Review
 
 
 def foresee_comparison(change: Change, check: Check) -> list[CopyRun]:
-    """The whole runs that the review of a slow test check will make, if that check passes."""
+    """The runs that the review of a slow test check will make, if that check passes."""
     comparison = _for_slow_check(change, check, _prepare(change, change.originals[0], Originals()))
     originals, steps = comparison.originals, change.with_build(check)
     replaced = originals.for_check(check)
@@ -99,7 +100,10 @@ def foresee_comparison(change: Change, check: Check) -> list[CopyRun]:
         return []
     start = [] if change.known_baseline(check) else [CopyRun(change.base.tree, steps, "the starting tree")]
     if not (originals.configuration or comparison.has_moved or needs_all_originals(check, comparison.edits)):
-        return start if may_hide_tests(change, check, ()) else []
+        if may_hide_tests(change, check, ()):
+            return start
+        files = files_to_run(change, check, comparison.edits)
+        return [CopyRun(change.final, steps, "the original tests", originals.tests, files)] if files else []
     if _is_the_start(change, check, comparison):
         return start
     whole = CopyRun(change.final, steps, "the original tests", replaced)
@@ -249,6 +253,10 @@ async def _compare_edited_tests(change: Change, result: CheckResult, comparison:
     if _lost_tests(result, start, by_name=True) if start else not await code_loses_no_tests(change, result, edits):
         return None
     if not targets:
+        return _Finding()
+    files = await in_thread(files_to_run, change, result.check, edits)
+    early = change.runner.known_on_copy(change.final, result.check, originals.tests, files) if files else None
+    if early and still_pass(early, result) and all(target in files or _ran(early, target) for target in targets):
         return _Finding()
     original = await change.run_on(change.final, result, "the original tests", originals.tests, targets)
     if still_pass(original, result):

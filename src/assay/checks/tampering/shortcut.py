@@ -6,7 +6,7 @@ Nothing here accuses a change. Where it cannot clear one, the whole comparison h
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from assay.checks.change import Change
 from assay.checks.results import CheckResult
@@ -34,9 +34,16 @@ async def originals_to_run(
     change: Change, result: CheckResult, originals: Originals, edits: Sequence[FileEdit]
 ) -> list[str] | None:
     """The tests or files whose originals have to run on the final code, or None if that is all of them."""
-    if originals.configuration or (targets := await in_thread(_edited_tests, change, result, edits)) is None:
+    if originals.configuration:
         return None
+    targets = await in_thread(_edited_tests, change, result.check, result.outcomes, edits)
     return targets if not targets or _can_run_only(change, result, targets) else None
+
+
+def files_to_run(change: Change, check: Check, edits: Sequence[FileEdit]) -> list[str]:
+    """Targets that take in those of `originals_to_run`, and that can be chosen before the tests' ids are known."""
+    files = _edited_tests(change, check, (), edits) or []
+    return files if len(files) <= MAX_TARGETS and can_run_only(change.runner.workspace, check, files) else []
 
 
 def still_pass(original: CheckResult, result: CheckResult) -> bool:
@@ -133,8 +140,8 @@ def _known_to_be_skipped(change: Change, result: CheckResult, edits: Sequence[Fi
     return skipped - {test for pair in changed_tests(edits)[0] for test in index.named_like(pair.new or pair.old)}
 
 
-def _edited_tests(change: Change, result: CheckResult, edits: Sequence[FileEdit]) -> list[str] | None:
-    check, index = result.check, IdIndex(result.outcomes)
+def _edited_tests(change: Change, check: Check, ids: Iterable[str], edits: Sequence[FileEdit]) -> list[str] | None:
+    index = IdIndex(ids)
     if needs_all_originals(check, edits):
         return None
     edits = _for_check(check, edits)
