@@ -13,10 +13,10 @@ SETTING_FLAGS: dict[str, list[tuple[str, str, dict[str, Any], str]]] = {
     "model": [
         ("--model", "model", {"metavar": "PROVIDER:NAME"}, "the model, such as local or ollama:gemma4"),
         ("--base-url", "base_url", {"metavar": "URL"}, "the model's server"),
-        ("--fallback", "fallbacks", _REPEATED | {"metavar": "PROVIDER:NAME"}, "a model to turn to on failure"),
+        ("--fallback", "fallbacks", _REPEATED | {"metavar": "PROVIDER:NAME"}, "a model to use if the service fails"),
         ("--effort", "effort", {"metavar": "LEVEL"}, "reasoning effort"),
         ("--window", "window", {"type": int, "metavar": "TOKENS"}, "the model's context size"),
-        ("--tool-protocol", "tool_protocol", {"choices": ["auto", "native", "text"]}, "how tool calls travel"),
+        ("--tool-protocol", "tool_protocol", {"choices": ["auto", "native", "text"]}, "native calls, or calls as text"),
         ("--small", "small", {"choices": ["auto", "on", "off"]}, "guide the model as a small one"),
         ("--without", "without", _REPEATED | {"metavar": "MECHANISM"}, "switch off a small-model mechanism"),
     ],
@@ -25,13 +25,13 @@ SETTING_FLAGS: dict[str, list[tuple[str, str, dict[str, Any], str]]] = {
         ("--no-check", "no_check", _SWITCH, "run no check"),
         ("--allow-test-changes", "allow_test_changes", _SWITCH, "accept changes to existing tests"),
         ("--allow-test-updates", "allow_test_updates", _SWITCH, "accept updated tests, never weakened ones"),
-        ("--require", "require", {"choices": ("demonstrated", "exercised")}, "the least evidence that passes"),
+        ("--require", "require", {"choices": ("demonstrated", "exercised")}, "fail below this level of evidence"),
         ("--mutants", "mutants", {"type": float, "metavar": "SECONDS"}, "time for mutants of the changed lines"),
         ("--allow-old-failures", "allow_old_failures", _SWITCH, "exit 0 when no failure is new"),
     ],
     "limits": [
-        ("--attempts", "attempts", {"type": int, "metavar": "N"}, "fresh tries; the best one is kept"),
-        ("--max-steps", "max_steps", {"type": int, "metavar": "N"}, "model rounds in a turn (default 100)"),
+        ("--attempts", "attempts", {"type": int, "metavar": "N"}, "tries at the task; the best one is kept"),
+        ("--max-steps", "max_steps", {"type": int, "metavar": "N"}, "model requests in a turn (default 100)"),
         ("--max-tokens", "max_tokens", {"type": int, "metavar": "N"}, "tokens that a turn may use"),
         ("--max-cost", "max_cost", {"type": float, "metavar": "DOLLARS"}, "what a turn may cost"),
         ("--timeout", "timeout", {"type": float, "metavar": "SECONDS"}, "time that a turn may take"),
@@ -94,7 +94,7 @@ def build_parser(argv: list[str] | None = None) -> argparse.ArgumentParser:
         parents = [shared] if argv is None or name in argv else []
         return commands.add_parser(name, help=about, description=about, parents=parents, allow_abbrev=False)
 
-    run = command("run", "do one task without a terminal")
+    run = command("run", "do one task, with no chat")
     run.add_argument("task", metavar="TASK", help="- reads it from stdin")
     run.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
     check = command("check", "run the project's checks, with no model")
@@ -104,7 +104,11 @@ def build_parser(argv: list[str] | None = None) -> argparse.ArgumentParser:
     check.add_argument("--markdown", action="store_true", help="print a report for a pull request")
     gate = command("gate", "check the turns of another coding agent")
     agents = ["claude", "codex", "gemini", "cursor"]
-    gate.add_argument("action", choices=["install", "remove", *agents], help="an agent's name is for its own hook")
+    gate.add_argument(
+        "action",
+        choices=["install", "remove", *agents],
+        help="install or remove the hook, which itself passes an agent's name",
+    )
     gate.add_argument("agent", nargs="?", choices=agents, help="whose hook to install or remove")
     command("accept", "accept the last turn's changes to tests")
     diff = command("diff", "show the last turn's file changes")
@@ -118,14 +122,14 @@ def build_parser(argv: list[str] | None = None) -> argparse.ArgumentParser:
     for name, about in (("undo", "take back the last turn's file changes"), ("redo", "restore what undo took back")):
         conflicts = command(name, about).add_mutually_exclusive_group()
         conflicts.add_argument("--force", action="store_true", help="also replace later changes")
-        conflicts.add_argument("--keep", action="store_true", help="let later changes stand, and finish")
+        conflicts.add_argument("--keep", action="store_true", help="after a conflict, keep later changes")
     sessions = command("sessions", "list, search, export or fork saved conversations")
     sessions.add_argument("action", nargs="?", choices=["list", "search", "export", "fork"], default="list")
     sessions.add_argument("words", nargs="*", metavar="TEXT|ID", help="what to search for, or a conversation's id")
     sessions.add_argument("--all", action="store_true", help="every project's, not only this one's")
     sessions.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default 20)")
     command("resume", "go on with a saved conversation in chat").add_argument("id", nargs="?", default="", metavar="ID")
-    command("doctor", "show what is in force, and how to fix what is not")
+    command("doctor", "check the set-up, and say how to fix it")
     command("trust", "trust this project's settings").add_argument(
         "--revoke", action="store_true", help="stop trusting"
     )
