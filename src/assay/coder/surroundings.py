@@ -1,4 +1,4 @@
-"""Tell a capable model where it is, and what has changed since. A small model is told none of it.
+"""Tell the model where it is, and what has changed since. One that Assay guides as small is told none of it.
 
 The facts at a conversation's start end its system prompt, and are saved so that a resume sends the same bytes. Later
 changes are added to the history. Nothing that was sent is ever rewritten, so prompt caches hold.
@@ -27,6 +27,7 @@ from assay.workspace.snapshots.git import Repository
 from assay.workspace.workspace import Workspace
 
 MAX_FILES = 5
+MAX_LISTED_FILES = 30
 MAX_CHECKS = 6
 MAX_PATHS = 100
 
@@ -64,6 +65,9 @@ class Surroundings(Hook):
         conversation, is_first = turn.conversation, not _at_start(turn.conversation)
         git, checks = await asyncio.gather(in_thread(self._git, is_first), in_thread(self._checks))
         self._facts = {"Date": time.strftime("%Y-%m-%d"), **git, "Checks": checks, "Sandbox": self._sandbox()}
+        if is_first and turn.profile.small:  # It invents paths rather than list them.
+            paths = sorted(await in_thread(self._workspace.files.list), key=lambda path: path.count("/"))
+            self._facts["Files at the start"] = listed(paths, MAX_LISTED_FILES) or "none"
         if is_first:
             conversation.remember(_STATE_KEY, self._current(conversation))
         turn.system = "\n\n".join((turn.system, prompt_section(conversation)))

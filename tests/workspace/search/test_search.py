@@ -33,6 +33,11 @@ def test_dot_folders_are_in_and_git_and_dependencies_are_out(tools):
     assert found_by_each(tools, "web/node_modules") == ["web/node_modules/p/a.yml"]
 
 
+def test_a_word_boundary_that_json_made_a_backspace_is_still_a_word_boundary(tools):
+    tools.put({"a.py": "rate = 1\nprorate = 2\n"})
+    assert tools("grep", pattern="\brate") == "a.py:1:rate = 1"
+
+
 @pytest.mark.parametrize("rule", ["gen/", "/gen", "gen/*", "gen/**"])
 def test_an_empty_result_says_what_was_ignored_and_naming_it_searches_it(tools, rule):
     tools.put({".gitignore": rule, "gen/a.c": "needle"})

@@ -16,6 +16,9 @@ _INSTRUCTIONS = """To use a tool, reply with only this JSON: {"name": TOOL, "arg
 Its result comes in the next message. To answer, reply in plain text.
 Tools:"""
 _REMINDER = "Do not guess: call a tool first."
+# A small model heeds only the words just before its reply. Without these, SmolLM3 says that it cannot see any files.
+BEFORE_ANSWER = "(Facts come only from tool calls, which you write as JSON. Never guess.)"
+AFTER_RESULT = "Reply with the next tool call, as JSON. If the results hold the answer, reply in plain text."
 # llama.cpp refuses a whole grammar over an unanchored pattern or a large bound. Dispatch still checks arguments.
 _BEYOND_GRAMMARS = ("pattern", "format", "maxLength", "maxItems", "description", "default", "title", "examples")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")

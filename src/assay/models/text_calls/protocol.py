@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from assay.core.events import Emit, Event, Notice, TextDelta
@@ -13,7 +13,7 @@ from assay.models.apis.portable import demanding_call
 from assay.models.apis.schemas import object_schema
 from assay.models.net.failures import ToolsUnsupportedError
 from assay.models.text_calls.leaks import MarkupFilter, recover_calls
-from assay.models.text_calls.prompt import call_schema, closed, describe_tools
+from assay.models.text_calls.prompt import AFTER_RESULT, BEFORE_ANSWER, call_schema, closed, describe_tools
 
 _CALL_START = '{"name":'
 
@@ -66,7 +66,8 @@ class TextProtocol(ModelWrapper):
         request = replace(request, tools=tools)
         # The prompt does not depend on `tool_choice`, so that the server's prompt cache holds.
         system = "\n\n".join(filter(None, (request.system, describe_tools(request.tools, constrained))))
-        plain = replace(request, system=system, messages=_as_text(request.messages), tools=(), tool_choice="auto")
+        history = _as_text(request.messages, reminded=profile.small and request.tool_choice != "none")
+        plain = replace(request, system=system, messages=history, tools=(), tool_choice="auto")
         if forced_tool := request.forced_tool:
             history = _as_text(demanding_call(request).messages)
             plain = replace(plain, messages=history, forced_tool="")
@@ -125,7 +126,7 @@ def _is_valid(call: ToolCall, request: Request) -> bool:
     return True
 
 
-def _as_text(messages: Sequence[Message]) -> tuple[Message, ...]:
+def _as_text(messages: Sequence[Message], reminded: bool = False) -> tuple[Message, ...]:
     """The history without tool roles. Neighbouring user turns are joined, since many templates demand alternation."""
     plain: list[Message] = []
     for message in messages:
@@ -138,7 +139,18 @@ def _as_text(messages: Sequence[Message]) -> tuple[Message, ...]:
             plain[-1] = UserMessage(f"{last.text}\n\n{message.text}", last.attachments + message.attachments)
         else:
             plain.append(message)
-    return tuple(plain)
+    return tuple(_with_reminders(plain) if reminded else plain)
+
+
+def _with_reminders(messages: Sequence[Message]) -> Iterator[Message]:
+    """Earlier turns keep theirs, so that the server's prompt cache holds."""
+    has_called = False
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            has_called = _CALL_START in message.text
+            yield message
+        else:
+            yield replace(message, text=f"{message.text}\n\n{AFTER_RESULT if has_called else BEFORE_ANSWER}")
 
 
 def _calls_as_text(message: AssistantMessage) -> AssistantMessage:

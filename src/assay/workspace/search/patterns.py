@@ -79,7 +79,7 @@ class Pattern:
 
 
 def _normalised(token: str) -> str:
-    if token in (r"\<", r"\>"):
+    if token in (r"\<", r"\>", "\b"):  # A model that writes \b once in JSON has written a backspace.
         return r"\b"
     if token in "{}":  # Not a count, so a brace, as in `interface{}`.
         return f"\\{token}"

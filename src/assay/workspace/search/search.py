@@ -56,7 +56,7 @@ def grep(files: Files, source: str, path: str, glob: str, context: int, budget: 
         advice = "" if results.rows else skipped(scope, files.hidden)
     else:
         _search_named(files, path, pattern, context, results)
-        advice = ""
+        advice = " To see what this file does hold, use read_file."
     rows = results.rows or [f"No matches.{advice}"]
     if results.stopped_at:
         rows.append(f"[More matches, from {results.stopped_at} on, are not shown. Narrow the pattern, path or glob.]")
