@@ -67,8 +67,9 @@ class RealTask(Task):
             return ""
         units = changed_functions(path, fixed, own)
         for unit in units or ():
-            calls = asyncio.run(self._compare(unit, own)).calls
-            if not calls:
+            calls, unfixed = (behaviour.calls for behaviour in asyncio.run(self._compare(unit, [own, self.unfixed])))
+            # Calls that cannot tell the bug from its fix cannot tell a wrong fix either.
+            if all(call.before == call.after for call in unfixed):
                 return f"Its {unit.title} could not be compared with the real one."
             # Where both refuse an argument, it does not matter how.
             unlike = (c for c in calls if c.before != c.after and not c.before[:6] == c.after[:6] == "raises")
@@ -76,7 +77,7 @@ class RealTask(Task):
                 return f"{call.text} {call.after}, and {call.before} with the real fix."
         return "" if units else "It differs outside any function."
 
-    async def _compare(self, unit, text):
+    async def _compare(self, unit, texts):
         with tempfile.TemporaryDirectory(prefix="assay-grade-") as folder:
             scratch = Path(folder)
 
@@ -84,7 +85,7 @@ class RealTask(Task):
                 write_tree(scratch / "project", self.working | {path: code.decode() for path, code in replaced.items()})
                 run_confined(["sh", "-c", self.check], scratch, scratch / "project", CHECK_SECONDS)
 
-            return (await compare(unit, self.working[self.source], [text], scratch, run_with))[0]
+            return await compare(unit, self.working[self.source], texts, scratch, run_with)
 
 
 def load_tasks(options):

@@ -73,15 +73,20 @@ async def name_suspects(runner: CheckRunner, result: CheckResult, failures: Sequ
 def tests_around(workspace: Workspace, result: CheckResult, failures: Sequence[Failure]) -> list[str]:
     """The failing tests and the passing ones nearest to them. Empty where the whole check is to be run."""
     failing = [failure.id for failure in failures if failure.is_test][:MAX_FAILING]
-    order = {test: position for position, test in enumerate(result.outcomes)}
-    positions = [order[test] for test in failing if test in order]
-    if result.seconds < WHOLE_SUITE_SECONDS or not positions:
+    if result.seconds < WHOLE_SUITE_SECONDS or result.outcomes.keys().isdisjoint(failing):
         return []
+    targets = list(dict.fromkeys([*(test.partition("[")[0] for test in failing), *neighbours(result, failing)]))
+    return targets if can_run_only(workspace, result.check, targets) else []
+
+
+def neighbours(result: CheckResult, failing: Sequence[str]) -> list[str]:
+    """The passing tests that ran nearest to these."""
+    order = {test: position for position, test in enumerate(result.outcomes)}
+    positions = [order[test] for test in failing if test in order] or [0]
     passing = [test for test, outcome in result.outcomes.items() if outcome == "passed"]
     # Tests with parameters can have any text in their ids, which their runner may not read back.
     plain = dict.fromkeys(test.partition("[")[0] for test in sorted(passing, key=lambda t: _gap(order[t], positions)))
-    targets = list(dict.fromkeys([*(test.partition("[")[0] for test in failing), *list(plain)[:MAX_NEIGHBOURS]]))
-    return targets if can_run_only(workspace, result.check, targets) else []
+    return list(plain)[:MAX_NEIGHBOURS]
 
 
 def is_named_in(name: str, failures: Sequence[Failure]) -> bool:

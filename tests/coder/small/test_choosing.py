@@ -32,7 +32,7 @@ def test_a_guess_is_applied_once_the_model_makes_the_same_change_without_seeing_
     report, code, _ = fix(project, model, CAPPED, "grow(2) == 20")
     assert (code, report.verdict) == (CAPPED.replace("min", "max"), "verified")
     assert "Assay found it" in report.text and "the model made the same change" in report.text
-    assert "max(" not in str(model.requests) and "min(" not in str(model.requests)
+    assert "max(" not in str(model.requests)
 
 
 def test_a_guess_that_moves_only_a_boundary_needs_no_model(project):
@@ -40,6 +40,13 @@ def test_a_guess_that_moves_only_a_boundary_needs_no_model(project):
     report, code, _ = fix(project, model, wrong, "fits(50)", "fits(10)", "not fits(80)")
     assert (code, report.verdict, len(model.requests)) == (wrong.replace("<", "<="), "verified", 1)
     assert "without the model. It changes the result of only 1 of" in report.text
+
+
+def test_a_guess_for_a_line_that_never_worked_needs_no_model(project):
+    wrong = "def label(item):\n    return item.title_() + '!'\n\n\ndef name(item):\n    return item.title()\n"
+    report, code, _ = fix(project, finisher(), wrong, "label('ab cd') == 'Ab Cd!'", "name('a') == 'A'")
+    assert (code, report.verdict) == (wrong.replace("title_", "title"), "verified")
+    assert "The line crashed on every call" in report.text
 
 
 def test_of_two_passing_parts_of_a_reply_the_one_that_changes_less_is_kept(project):
@@ -82,4 +89,5 @@ def test_no_guess_is_kept_unless_the_tests_go_from_failing_to_passing(project, c
     assertions = ["grow(2) == 20", *(["False"] if case == "another test still fails" else [])]
     report, _, events = fix(project, finisher(), CAPPED, *assertions, attempts=2, **options)
     assert report.changed == []
-    assert any(event.type == "tool_finished" for event in events) == (case == "another test still fails")
+    guessed = any(event.type == "check_started" and "guesses" in event.against for event in events)
+    assert guessed == (case == "another test still fails")

@@ -1,10 +1,13 @@
 """What is cheapest on this machine is tried first."""
 
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
+from assay.coder.small.guesses import Guesses
+from assay.coder.small.patterns.function import Clues
 from assay.coder.small.ranking import Suspect
 from assay.coder.small.schedule import Schedule
 from assay.coder.small.units import functions
@@ -14,7 +17,8 @@ UNIT = functions("a.py", "def f(a, b):\n" + "".join(f"    a = min(a + {n}, b - 1
 
 def order(check_seconds, model_seconds, attempts=6):
     schedule, kinds = Schedule(check_seconds, ()), ""
-    schedule.aim([Suspect(UNIT, 1, (1,) * len(UNIT.lines))], Mock(prefills=True), "fix", is_steered=True)
+    guessing = partial(Guesses, clues=Clues(), sieve=Mock())
+    schedule.aim([Suspect(UNIT, 1, (1,) * len(UNIT.lines))], Mock(prefills=True), guessing, "fix", is_steered=True)
     for _ in range(attempts):
         is_models = schedule.next().is_models
         schedule.record(SimpleNamespace(is_models=is_models), model_seconds if is_models else 8 * check_seconds)

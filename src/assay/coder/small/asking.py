@@ -51,7 +51,7 @@ class Asking:
     def correct(self, excerpt: Excerpt, rounds: int) -> Replies:
         prompt = self._briefing.to_correct(excerpt)
         if excerpt.is_partial and excerpt.unit.name:
-            return self._rewrite_lines(excerpt.unit, prompt, rounds)
+            return self._rewrite_lines(excerpt, prompt, rounds)
         return self._rewrite(excerpt.unit, prompt, rounds)
 
     def write_afresh(self, excerpt: Excerpt, rounds: int, with_helpers: bool = True) -> Replies:
@@ -163,12 +163,16 @@ class Asking:
         if (unit.name or reply.finish == "complete") and (lines := rewrite_of(unit, code)):
             yield [*partial_rewrites(unit, lines), lines]
 
-    async def _rewrite_lines(self, unit: Unit, prompt: str, rounds: int) -> Replies:
+    async def _rewrite_lines(self, excerpt: Excerpt, prompt: str, rounds: int) -> Replies:
         """For a part of a function, which no parser would take."""
+        unit = excerpt.unit
         margin, limit = _margin(unit), 40 + len("".join(unit.lines[unit.head :])) // 3
         if self.prefills:
             opening = _opened(unit, _without(margin, unit.lines[: unit.head]))
-            reply = await self._send(prompt, opening, ("\n```", *_AFTER_PYTHON), limit, rounds)
+            # Past the last line that it was shown, a model only invents.
+            last = "\n" + unit.lines[-1].removeprefix(margin)
+            ends = (last,) if excerpt.ends_early and last.strip() and unit.text.count(last.strip()) == 1 else ()
+            reply = await self._send(prompt, opening, ("\n```", *ends, *_AFTER_PYTHON), limit, rounds)
         else:
             reply = await self._send(f"{prompt} Reply with these lines in one code block.", "", (), limit + 200, rounds)
         lines = textwrap.indent(code_in(reply.message.text), margin).split("\n")

@@ -2,27 +2,21 @@
 
 import difflib
 import json
-import shutil
-import tempfile
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from assay.coder.small.injection import RunWith, is_python_function, report_of
 from assay.coder.small.units import Unit
-from assay.source.languages import language_of
 
-MAX_REPORT_BYTES = 5_000_000
 # A change is narrow if enough calls pass through it to tell, and it alters what few of them return.
 MIN_CALLS_TO_TELL = 8
 NARROW_SHARE = 0.2
 
 _ACCIDENTS = ("AttributeError", "IndexError", "KeyError", "NameError", "UnboundLocalError", "RecursionError")
 _CRASHES = {"does not finish", *(f"raises {name}" for name in _ACCIDENTS)}
-
-# Runs the tests on a copy of the project in which these files are replaced.
-RunWith = Callable[[Mapping[str, bytes]], Awaitable[object]]
 
 
 class Call(NamedTuple):
@@ -60,6 +54,13 @@ class Behaviour:
         is_small = self.reached >= MIN_CALLS_TO_TELL and self.changed <= NARROW_SHARE * self.reached
         return is_seen and is_small and not self.crashes
 
+    @property
+    def only_ends_crashes(self) -> bool:
+        """The changed lines never worked, so there is nothing that the change can destroy."""
+        reaching = [call for call in self.calls if call.reaches_change]
+        never_worked = all(call.before in _CRASHES | {"raises TypeError"} for call in reaching)
+        return never_worked and not self.changed and any(call.after.startswith("returns") for call in reaching)
+
     def disagreement(self, other: "Behaviour") -> tuple[Call, Call] | None:
         """The shortest call on which two versions that were compared in one run differ."""
         pairs = [pair for pair in zip(self.calls, other.calls, strict=False) if pair[0].after != pair[1].after]
@@ -71,33 +72,15 @@ class Behaviour:
 
 
 async def compare(unit: Unit, old: str, versions: Sequence[str], temp: Path, run_with: RunWith) -> list[Behaviour]:
-    """The behaviour of each version of the file that holds `unit`. `temp` is a folder that the tests can write to."""
-    if language_of(unit.path) == "python" and unit.name and not unit.is_new:
-        folder = Path(tempfile.mkdtemp(prefix="probe-", dir=temp))
-        try:
-            await run_with({unit.path: _with_probe(unit, old, versions, folder).encode()})
-            # The project's own code wrote the report, so it may hold anything.
-            with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-                return _read(folder, old, versions)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    """The behaviour of each version of the file that holds `unit`."""
+    if is_python_function(unit):
+        report = await report_of("probe.py", {"versions": list(versions)}, unit, old, temp, run_with)
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            return _read(json.loads(report), old, versions)
     return [Behaviour() for _ in versions]
 
 
-def _with_probe(unit: Unit, old: str, versions: Sequence[str], folder: Path) -> str:
-    order = {"name": unit.name, "first": unit.start + 1, "last": unit.end, "versions": list(versions)}
-    order["report"] = str(folder / "report")
-    probe = folder / "probe.py"
-    source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8")
-    probe.write_text(f"{source}\nProbe({order!r}, MODULE).start()\n", encoding="utf-8")
-    code = f"__import__('pathlib').Path({str(probe)!r}).read_bytes()"
-    return f"{old}\n__import__('builtins').exec({code}, {{'MODULE': globals(), '__name__': 'probe'}})\n"
-
-
-def _read(folder: Path, old: str, versions: Sequence[str]) -> list[Behaviour]:
-    reports = [path for path in folder.glob("report-*") if path.is_file() and not path.is_symlink()]
-    with max(reports, key=lambda path: path.stat().st_size).open("rb") as file:
-        report = json.loads(file.read(MAX_REPORT_BYTES))
+def _read(report: Any, old: str, versions: Sequence[str]) -> list[Behaviour]:
     failing_before = set(report["doctests"][0])
     behaviours = []
     for position, text in enumerate(versions, 1):

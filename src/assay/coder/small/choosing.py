@@ -63,10 +63,13 @@ async def choose(passing: Sequence[Candidate], agrees: Callable[[Candidate], Awa
     sound = [candidate for candidate in ranked if not candidate.behaviour.crashes]
     for candidate in sound:
         behaviour = candidate.behaviour
-        if any(behaviour.disagreement(other.behaviour) for other in sound if other.unit == candidate.unit):
+        rivals = [other for other in sound if other.unit == candidate.unit and _harm(other) <= _harm(candidate)]
+        if any(behaviour.disagreement(rival.behaviour) for rival in rivals):
             continue
         if behaviour.fixes_doctest:
             return Choice(candidate, f"{_GUESSED}, without the model. It also makes a failing doctest pass.")
+        if behaviour.only_ends_crashes:
+            return Choice(candidate, f"{_GUESSED}, without the model. The line crashed on every call that Assay tried.")
         if behaviour.is_narrow:
             share = f"{behaviour.changed} of {behaviour.reached} calls that Assay made up to run that line"
             return Choice(candidate, f"{_GUESSED}, without the model. It changes the result of only {share}.")

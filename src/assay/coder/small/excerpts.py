@@ -36,7 +36,7 @@ class Excerpt:
             centre = max(range(start, end), key=lambda i: (weights[i], sum(weights[max(0, i - LINES_BEFORE) : i + 3])))
             start, end = max(start, centre - LINES_BEFORE), min(end, centre + LINES_AFTER + 1)
         self.is_partial = (start, end) != (unit.head, len(unit.lines))
-        self._ends_early = end < len(unit.lines)
+        self.ends_early = end < len(unit.lines)
 
         # Each line to show, with its index in the whole, or None if it stands for others.
         shown = self._head()
@@ -60,7 +60,7 @@ class Excerpt:
             new = list(lines[new_start:new_end])
             if kind == "equal" or any(is_placeholder(line.strip()) and line not in shown for line in new):
                 continue
-            if self._ends_early and end == len(shown):
+            if self.ends_early and end == len(shown):
                 # The model cannot know how the function goes on, so what it writes past the excerpt is invented.
                 new = new[: end - start]
                 end = start + len(new)

@@ -128,6 +128,10 @@ class Probe:
                 yield {"call": _short(f"{function.__name__}({shown})"), "lines": sorted(lines), "outcomes": outcomes}
 
 
+def start(order: dict[str, Any], module: dict[str, Any]) -> None:
+    Probe(order, module).start()
+
+
 def _parameters(code: types.CodeType) -> tuple[str, ...]:
     starred = sum(bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS))
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]

@@ -24,6 +24,8 @@ HOP_DECAY = 0.8
 # A name with more definitions than this says nothing of which is meant.
 MAX_NAMESAKES = 25
 
+# Files that hold only types, and never run.
+_DECLARATIONS = (".pyi", ".d.ts")
 _DELEGATION = re.compile(r"return [\w.]+\([\w.]*\)")
 
 
@@ -74,6 +76,13 @@ class CallGraph:
             self._reached[start] = reached
         return self._reached[start]
 
+    def is_imported(self, user: Unit, used: Unit) -> bool:
+        """Whether the user's file can see a unit: it is its own, or an import names its module. Go needs none."""
+        there = PurePosixPath(used.path)
+        module = re.escape(there.parent.name if there.stem in ("__init__", "index", "mod") else there.stem)
+        imports = re.search(rf"\b(import|from|require|use|include)\b.*\b{module}\b", self._sources.texts[user.path])
+        return used.path == user.path or there.suffix == ".go" or bool(imports)
+
     def _may_use(self, user: Unit, used: Unit, name: str) -> bool:
         if used.is_test and (not user.is_test or used.path != user.path or used.name.lower().startswith("test")):
             return False
@@ -119,6 +128,7 @@ class Ranking:
         self.changed = {unit.name for unit in self.units if unit.name in words and not unit.is_test}
 
         code = [unit for unit in self.units if not unit.is_test and (is_code(unit.path) or unit.path in named)]
+        code = [unit for unit in code if not unit.path.endswith(_DECLARATIONS) or unit.path in named]
         scores = {unit: 0.5 if unit.path in named else 0.0 for unit in code}
         for unit in scores.keys() & set(self._pointed):
             scores[unit] += 0.3
@@ -206,7 +216,7 @@ class Ranking:
         # A table or a pattern is run by no test, and is as suspect as the functions that read it.
         for user in sorted(blame, key=lambda unit: -scores[unit])[:3]:
             for unit in self.graph.used_by(user):
-                if unit in scores and definitions_for(user, unit):
+                if unit in scores and definitions_for(user, unit) and self.graph.is_imported(user, unit):
                     scores[unit] = max(scores[unit], scores[user])
         return True
 

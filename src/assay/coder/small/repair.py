@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from assay.coder.search.search import Search
 from assay.coder.small.asking import Asking, TurnStoppedError
@@ -12,13 +13,16 @@ from assay.coder.small.behaviour import compare
 from assay.coder.small.briefing import Briefing
 from assay.coder.small.choosing import Candidate, choose, disagreement, suggestions
 from assay.coder.small.excerpts import Excerpt
+from assay.coder.small.guesses import Guesses
 from assay.coder.small.imports import with_imports
 from assay.coder.small.intent import Task
+from assay.coder.small.patterns.function import Clues
 from assay.coder.small.ranking import Ranking, Suspect
-from assay.coder.small.schedule import Proposal, Schedule, Version
+from assay.coder.small.schedule import Proposal, Schedule
 from assay.coder.small.sources import Sources
 from assay.coder.small.splice import fingerprint, replaced, smallest_edit
 from assay.coder.small.trials import Trials
+from assay.coder.small.units import Unit, Version
 from assay.core.events import Notice
 from assay.core.loop import Strategy, use_tool
 from assay.core.messages import UserMessage
@@ -99,11 +103,16 @@ class Repair(Strategy):
         suspects = [s for s in self._ranking.suspects if self._refusals[s.unit.path] < MAX_REFUSALS]
         briefing = Briefing(self._task, self._ranking, results, self._examples)
         self._asking = Asking(self._turn, briefing, self._turn.profile.prefill and "prefill" not in rules.without)
-        self._schedule.aim(suspects, self._asking, self._task.intent, search.is_steered)
+        guessing = partial(Guesses, clues=Clues.of(self._ranking.failures, self._sources.texts), sieve=self._sieve)
+        self._schedule.aim(suspects, self._asking, guessing, self._task.intent, search.is_steered)
         self._is_aimed = True
         if suspects:
             names = [suspect.unit.title for suspect in suspects[:3]]
             self._turn.emit(Notice(f"Likeliest to need the change: {', '.join(dict.fromkeys(names))}."))
+
+    async def _sieve(self, unit: Unit, versions: Sequence[Sequence[str]]) -> list[bool]:
+        await self._search.go_to(self._search.best)
+        return await self._trials.sieve(unit, self._sources.texts[unit.path], versions)
 
     async def _attempt(self, proposal: Proposal) -> None:
         """Try the proposal's candidates until one is kept."""
@@ -121,7 +130,8 @@ class Repair(Strategy):
 
     def _candidate(self, version: Version, is_models: bool) -> Candidate | None:
         """None for a version that is not worth a check."""
-        unit, lines = version
+        unit = version[0]
+        lines = [line if line in unit.lines else line.rstrip() for line in version[1]]
         source = self._sources.texts.get(unit.path, "")
         abbreviates = any(is_placeholder(line.strip()) for line in lines if line not in unit.lines)
         if abbreviates or tuple(lines) == unit.lines or self._ranking.is_bypass(unit, lines):
@@ -165,10 +175,11 @@ class Repair(Strategy):
             await self._observe([candidate for candidate in self._passing if candidate.unit == unit])
         for candidate in [candidate for candidate in self._passing if candidate.behaviour.breaks_doctest]:
             self._reject(candidate, f"it breaks a doctest of {candidate.unit.name}")
-        for candidate in found:
-            if candidate in self._passing and (broken := await self._broken_elsewhere(candidate)):
-                self._reject(candidate, f"it breaks {listed(broken)}")
         while choice := await choose(self._passing, self._model_agrees):
+            # The whole suite can be slow, so only the chosen candidate goes through it.
+            if broken := await self._broken_elsewhere(choice.candidate):
+                self._reject(choice.candidate, f"it breaks {listed(broken)}")
+                continue
             note = "\n".join(filter(None, (choice.reason, disagreement(choice.candidate, self._passing))))
             if await self._keep(choice.candidate, note):
                 return True

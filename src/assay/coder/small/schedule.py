@@ -1,26 +1,24 @@
 """Decide what each attempt tries: guesses or the model, and for the model, which suspect and in which way."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from assay.coder.small.asking import Asking, Way
 from assay.coder.small.excerpts import Excerpt
-from assay.coder.small.guesses import guesses
+from assay.coder.small.guesses import GUESSES_PER_ATTEMPT, Guesses
 from assay.coder.small.intent import Intent
 from assay.coder.small.ranking import Suspect
-from assay.coder.small.units import Unit
+from assay.coder.small.units import Version
 
 MAX_SUSPECTS = 6
 # Below this lies code that no failing test ran.
 MIN_SHARE_OF_BEST = 0.15
 MAX_EXCERPT_CHARS = 3_000
-GUESSES_PER_ATTEMPT = 8
 # What an attempt by the model is taken to cost until one has been timed: about right for a laptop's CPU.
 UNTIMED_MODEL_SECONDS = 20.0
 
-# New lines for a unit.
-Version = tuple[Unit, list[str]]
+Guessing = Callable[[Sequence[Suspect]], Guesses]
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,9 @@ class Schedule:
         self._asking = Cost(UNTIMED_MODEL_SECONDS)
         self._excerpts: list[Excerpt] = []
 
-    def aim(self, suspects: Sequence[Suspect], asking: Asking, intent: Intent, is_steered: bool) -> None:
+    def aim(
+        self, suspects: Sequence[Suspect], asking: Asking, guessing: Guessing, intent: Intent, is_steered: bool
+    ) -> None:
         """Start again on new suspects. Only a search that failing tests steer can tell what a small edit is worth."""
         suspects = [s for s in suspects[:MAX_SUSPECTS] if s.score >= MIN_SHARE_OF_BEST * suspects[0].score]
         excerpts = map(Excerpt, suspects)
@@ -67,7 +67,7 @@ class Schedule:
         self._tries: Counter[Excerpt] = Counter()
         is_adding = any(suspect.unit.is_new for suspect in suspects[:1])
         may_guess = is_steered and not is_adding and "slips" not in self._without
-        self._guesses = guesses(suspects) if may_guess else []
+        self._guesses = guessing(suspects if may_guess else [])
 
     @property
     def has_suspects(self) -> bool:
@@ -77,8 +77,7 @@ class Schedule:
         # Code that must follow a change is seldom one operator away, so there the model has the first word.
         model_first = self._intent == "update" and not self._asking.attempts
         if self._guesses and not model_first and self._guessing.after_next <= self._asking.after_next:
-            batch, self._guesses = self._guesses[:GUESSES_PER_ATTEMPT], self._guesses[GUESSES_PER_ATTEMPT:]
-            return Proposal(_just(batch), is_models=False)
+            return Proposal(_next_of(self._guesses), is_models=False)
         excerpt = max(self._excerpts, key=lambda e: e.suspect.score**3 / (1 + self._tries[e]))
         ways = self._ways(excerpt)
         rounds, position = divmod(self._tries[excerpt], len(ways))
@@ -113,8 +112,8 @@ class Schedule:
         return [way for way, mechanism in ways if mechanism not in off and way not in needs_whole]
 
 
-async def _just(batch: list[Version]) -> AsyncIterator[list[Version]]:
-    yield batch
+async def _next_of(guesses: Guesses) -> AsyncIterator[list[Version]]:
+    yield await guesses.take()
 
 
 async def _restored(excerpt: Excerpt, way: Way, rounds: int) -> AsyncIterator[list[Version]]:

@@ -1,22 +1,32 @@
 """The runs that the small-model search makes besides the checks themselves. Each is recorded for undo."""
 
+import re
+import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from assay.checks.change import Change
-from assay.checks.results import CheckResult
+from assay.checks.results import CheckFinished, CheckResult, CheckStarted
 from assay.checks.run.targets import MAX_TARGETS, can_run_only
-from assay.checks.suspects import Suspicion, measure_suspicion, tests_around
+from assay.checks.suspects import Suspicion, measure_suspicion, neighbours, tests_around
 from assay.coder.search.search import CANDIDATE_SLOWDOWN, Search, Standing
+from assay.coder.small.injection import report_of
+from assay.coder.small.units import Unit
 from assay.core.events import Emit
 from assay.core.threads import in_thread
 from assay.project.settings import Settings
 from assay.toolchains.check import Check
 from assay.toolchains.detection import choose_checks
+from assay.wording import plural
 
 # Also about what it costs to start a test runner for a few tests.
 WORTH_NARROWING_SECONDS = 1.0
 MIN_PROBE_SECONDS = 60
+SIEVE_SECONDS = 15
+
+# The last name in a test's id, before any parameters.
+_TEST_FUNCTION = re.compile(r"\w+(?=[\[ ]|\Z)")
 
 
 class Trials:
@@ -74,17 +84,52 @@ class Trials:
 
     async def run_with(self, replaced: Mapping[str, bytes]) -> None:
         """Run the failing tests and their neighbours on a copy of the best tree, in which some files are replaced."""
+        if result := self._failing_tests():
+            targets = tests_around(self._runner.workspace, result, result.failures)
+            await self._run_on_copy(result, targets, self._emit, replaced)
+
+    async def sieve(self, unit: Unit, source: str, versions: Sequence[Sequence[str]]) -> list[bool]:
+        """Whether each version of a Python function passes the failing tests and their neighbours, all in one run.
+
+        The list ends where the time ran out, and is empty if the tests cannot be run that way.
+        """
         result = self._failing_tests()
-        if result is None:
-            return
+        if result is None or not self.is_confined:
+            return []
+        check, started = result.check, time.monotonic()
+        failing = [failure.id for failure in result.failures if failure.is_test][:MAX_TARGETS]
+        # Named again without its parameters, a failing test would no longer run first.
+        plain = {test.partition("[")[0] for test in failing}
+        targets = [*failing, *(test for test in neighbours(result, failing) if test not in plain)]
+        if not can_run_only(self._runner.workspace, check, targets):
+            targets = []
+        order = {
+            "versions": ["\n".join(lines) for lines in (unit.lines, *versions)],
+            "tests": [name for test in failing for name in _TEST_FUNCTION.findall(test)[:1]],
+            "suite_seconds": 1 + 2 * result.seconds,
+            "total_seconds": SIEVE_SECONDS,
+        }
+        against = f"{plural(len(versions), 'guess')} for {unit.title}"
+        self._emit(CheckStarted(check.name, check.command, against))
+        # What the runner prints is a jumble of many runs, so its own result is not shown.
+        run_with = partial(self._run_on_copy, result, targets, lambda event: None)
+        report = await report_of("sieve.py", order, unit, source, self.temp, run_with)
+        passes = [mark == ord("1") for mark in report[: len(versions)]]
+        summary = f"{sum(passes)} passed, {passes.count(False)} failed" if passes else "could not share a run"
+        self._emit(CheckFinished(check.name, check.command, any(passes), summary, time.monotonic() - started, against))
+        return passes
+
+    async def _run_on_copy(
+        self, result: CheckResult, targets: Sequence[str], emit: Emit, replaced: Mapping[str, bytes]
+    ) -> None:
         async with self._search.recorder.recording(self._emit):
             await self._runner.run_on_copy(
                 self._search.best.tree,
                 [result.check],
-                self._emit,
+                emit,
                 "the old code, to compare behaviour",
                 replaced=replaced,
-                targets=tests_around(self._runner.workspace, result, result.failures),
+                targets=targets,
                 patience=max(MIN_PROBE_SECONDS, CANDIDATE_SLOWDOWN * result.seconds),
             )
 

@@ -64,6 +64,10 @@ class Unit:
         return frozenset([self.owner if implicit and self.owner else self.name])
 
 
+# New lines for a unit.
+Version = tuple[Unit, list[str]]
+
+
 @lru_cache(maxsize=1024)
 def split(path: str, text: str) -> tuple[Unit, ...]:
     """All of a file's units, in order."""
