@@ -92,12 +92,14 @@ def test_node_is_measured_through_the_transforms_and_the_coverage_of_its_runners
     lay_out(project, {"package.json": "{}", "calc.js": SCRIPT, "typed.ts": TYPED})
     lay_out(project, {"a.spec.js": "it('a', () => { require('./calc').add(2, 3); });"})
     lay_out(project, {"b.test.ts": "import {add} from './typed'; it('b', () => { add(2, 3); });"})
-    packages = ["jest@29", "vitest@2", "mocha@10", "c8@10"]
+    packages = ["jest@29", "vitest@2", "mocha@10", "c8@10", "nyc@18"]
     subprocess.run(["npm", "install", "--no-audit", *packages], cwd=project, check=True, capture_output=True)
     monkeypatch.setenv("PATH", f"{project}/node_modules/.bin:{os.environ['PATH']}")
     for path, command in [
         ("calc.js", "jest --coverage a.spec"),
         ("calc.js", "c8 --check-coverage --lines 60 mocha a.spec.js"),
+        ("calc.js", "nyc mocha a.spec.js"),
+        ("calc.js", "nyc --cache=false --produce-source-map=false mocha a.spec.js"),
         ("typed.ts", "vitest run --globals b.test"),
     ]:
         lines = measure(project, path, command).files[path]

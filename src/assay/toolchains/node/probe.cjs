@@ -18,6 +18,8 @@ const { parse, stringify } = JSON;
 const { base, files } = parse(readFileSync(path.join(__dirname, "watch.json"), "utf8"));
 const logPath = path.join(__dirname, `${process.pid}-${require("worker_threads").threadId}.log`);
 const breakpoints = new Map();
+// The watched files that ran in another form, with no source map.
+const moved = new Set();
 let session;
 
 function log(...entry) {
@@ -93,7 +95,11 @@ function onScript(script) {
   log("script", file, Boolean(map));
   const sources = (map ? map.sources : [file]).filter((source) => source in files);
   // A loader's wrapper adds a line or two. Any other difference means that the lines have moved.
-  if (!map && sources.length && Math.abs(script.endLine + 1 - files[file].length) > 2) return log("moved", file, []);
+  if (!map && sources.length && Math.abs(script.endLine + 1 - files[file].length) > 2) {
+    if (!moved.size) process.once("exit", guarded(readIstanbulCounters));
+    moved.add(file);
+    return log("moved", file, []);
+  }
   if (!sources.length) return;
 
   const originOf = originFinder(script, file, map);
@@ -119,6 +125,21 @@ function onPause({ hitBreakpoints = [] }) {
   for (const statement of new Set(hitBreakpoints.map((id) => breakpoints.get(id)).filter(Boolean))) {
     log("ran", statement.source, [statement.first]);
     for (const breakpointId of statement.ids) ask("Debugger.removeBreakpoint", { breakpointId });
+  }
+}
+
+// nyc rewrites a file and may leave no source map, but then its own counters say what ran.
+function readIstanbulCounters() {
+  for (const [name, { statementMap, s: counts, inputSourceMap }] of Object.entries(globalThis.__coverage__ ?? {})) {
+    const file = fileOf(name);
+    if (!moved.has(file) || inputSourceMap) continue;
+    // Its places are those of the text that it was given, which a compiler may have made.
+    const lines = readFileSync(file, "utf8").split("\n");
+    const fits = ({ start, end }) => /\S/.test(lines[start.line - 1]?.[start.column] ?? "") && end.line <= lines.length;
+    if (!Object.values(statementMap).every(fits)) continue;
+    const firstLines = (ids) => ids.map((id) => files[file].statements[statementMap[id].start.line]).filter(Boolean);
+    log("loaded", file, firstLines(Object.keys(counts)));
+    log("ran", file, firstLines(Object.keys(counts).filter((id) => counts[id])));
   }
 }
 
