@@ -49,6 +49,22 @@ def test_a_guess_for_a_line_that_never_worked_needs_no_model(project):
     assert "The line crashed on every call" in report.text
 
 
+def test_a_guess_that_only_steps_round_a_crashing_line_is_not_applied(project):
+    wrong = "def width(box, unit):\n    if box is unit:\n        return None\n    return box.qqq\n"
+    report, code, _ = fix(project, finisher(), wrong, "width(object, int) is None")
+    assert (code, report.verdict) == (wrong, "failed") and "was not applied" in report.text
+
+
+def test_a_guess_that_stops_using_a_value_loses_to_one_that_converts_it(project):
+    wrong = (
+        "def describe(path, label, verbose=None):\n    depth = len(path.split('/'))\n"
+        "    return f'{label}:{depth}' if verbose else label\n"
+    )
+    calls = ["describe(__import__('pathlib').Path('a/b'), 'x') == 'x'", "describe('a/b', 'y') == 'y'"]
+    report, code, _ = fix(project, finisher(), wrong, *calls)
+    assert (code, report.verdict) == (wrong.replace("path.split", "str(path).split"), "verified")
+
+
 def test_of_two_passing_parts_of_a_reply_the_one_that_changes_less_is_kept(project):
     wrong = "def fee(n):\n    base = 3\n    more = n * 2\n    if n > 100:\n        more = 0\n    return base + more\n"
     both = wrong.partition(":")[2].replace("base = 3", "base = 4").replace("n > 100", "n > 20")

@@ -9,7 +9,7 @@ import pytest
 
 from assay.coder.small.guesses import MAX_GUESSES, guesses
 from assay.coder.small.imports import with_imports
-from assay.coder.small.lines import sites
+from assay.coder.small.lines import line_edits, sites
 from assay.coder.small.outlines import interface_of, types_for
 from assay.coder.small.ranking import Suspect
 from assay.coder.small.splice import smallest_edit
@@ -147,3 +147,7 @@ def test_a_new_function_is_shown_the_fields_of_the_type_that_it_takes_and_no_oth
 def test_a_long_function_is_shown_by_its_declaration_and_results():
     unit = function("a.py", "def f(a):\n" + "    a += 1\n" * 40 + "    return {'a': a}\n")
     assert interface_of(unit) == "def f(a):\n    return {'a': a}"
+
+
+def test_a_word_that_the_model_puts_in_takes_the_models_spacing():
+    assert line_edits("    part = path + end", "    part = self.path + end") == ["    part = self.path + end"]

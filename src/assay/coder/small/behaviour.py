@@ -25,6 +25,7 @@ class Call(NamedTuple):
     after: str
     # Whether the old code ran one of the lines that the version changes.
     reaches_change: bool
+    raises_at_change: bool
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Behaviour:
     def only_ends_crashes(self) -> bool:
         """The changed lines never worked, so there is nothing that the change can destroy."""
         reaching = [call for call in self.calls if call.reaches_change]
-        never_worked = all(call.before in _CRASHES | {"raises TypeError"} for call in reaching)
+        never_worked = all(
+            call.raises_at_change and call.before in _CRASHES | {"raises TypeError"} for call in reaching
+        )
         return never_worked and not self.changed and any(call.after.startswith("returns") for call in reaching)
 
     def disagreement(self, other: "Behaviour") -> tuple[Call, Call] | None:
@@ -85,14 +88,15 @@ def _read(report: Any, old: str, versions: Sequence[str]) -> list[Behaviour]:
     behaviours = []
     for position, text in enumerate(versions, 1):
         changed, failing = _changed_lines(old, text), set(report["doctests"][position])
-        calls = tuple(
-            Call(
-                str(c["call"]), str(c["outcomes"][0]), str(c["outcomes"][position]), not changed.isdisjoint(c["lines"])
-            )
-            for c in report["calls"]
-        )
+        calls = tuple(_call(entry, position, changed) for entry in report["calls"])
         behaviours.append(Behaviour(calls, bool(failing - failing_before), failing < failing_before))
     return behaviours
+
+
+def _call(entry: Any, position: int, changed: set[int]) -> Call:
+    before, after = str(entry["outcomes"][0]), str(entry["outcomes"][position])
+    reaches, raises = (not changed.isdisjoint(entry[lines]) for lines in ("lines", "raising"))
+    return Call(str(entry["call"]), before, after, reaches, raises)
 
 
 def _changed_lines(old: str, new: str) -> set[int]:

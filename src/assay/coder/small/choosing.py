@@ -1,17 +1,21 @@
 """Choose among the candidates that pass the checks. One that nothing else speaks for is only a suggestion."""
 
 import difflib
+import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from assay.coder.search.search import Standing
 from assay.coder.small.behaviour import Behaviour
+from assay.coder.small.splice import indentation
 from assay.coder.small.units import Unit
 
 MAX_SUGGESTIONS = 3
 # Each costs up to two requests.
 MAX_PUT_TO_MODEL = 3
 
+_HIDES_FAULT = re.compile(r"\bexcept\b.*\b(Attribute|Type|Value)Error\b")
 _GUESSED = "Assay found it by undoing a common mistake"
 
 
@@ -46,6 +50,17 @@ class Candidate:
         """Dropping code often passes a weak test, so a reply that only does that counts as a guess."""
         return self.is_models and any(line.startswith("+") and line[1:].strip() for line in self.diff_lines)
 
+    @property
+    def is_bold(self) -> bool:
+        """It stops using a name, or catches an error that mostly means a bug.
+
+        Among hundreds of guesses, one of these often passes by luck, and harms only calls that Assay did not think of.
+        """
+        old, new = (" ".join(line[1:] for line in self.diff_lines if line[0] == sign) for sign in "-+")
+        before, after = (Counter(re.findall(r"[^\W\d]\w*", text)) for text in (old, new))
+        drops_name = any(not difflib.get_close_matches(name, after - before, cutoff=0.7) for name in before - after)
+        return drops_name or bool(_HIDES_FAULT.search(new))
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -62,17 +77,10 @@ async def choose(passing: Sequence[Candidate], agrees: Callable[[Candidate], Awa
             return Choice(candidate, "The model wrote the change.")
     sound = [candidate for candidate in ranked if not candidate.behaviour.crashes]
     for candidate in sound:
-        behaviour = candidate.behaviour
         rivals = [other for other in sound if other.unit == candidate.unit and _harm(other) <= _harm(candidate)]
-        if any(behaviour.disagreement(rival.behaviour) for rival in rivals):
-            continue
-        if behaviour.fixes_doctest:
-            return Choice(candidate, f"{_GUESSED}, without the model. It also makes a failing doctest pass.")
-        if behaviour.only_ends_crashes:
-            return Choice(candidate, f"{_GUESSED}, without the model. The line crashed on every call that Assay tried.")
-        if behaviour.is_narrow:
-            share = f"{behaviour.changed} of {behaviour.reached} calls that Assay made up to run that line"
-            return Choice(candidate, f"{_GUESSED}, without the model. It changes the result of only {share}.")
+        is_contested = any(candidate.behaviour.disagreement(rival.behaviour) for rival in rivals if not rival.is_bold)
+        if not is_contested and (support := _support(candidate)):
+            return Choice(candidate, f"{_GUESSED}, without the model. {support}")
     for candidate in [candidate for candidate in sound if candidate.model_agrees is None][:MAX_PUT_TO_MODEL]:
         candidate.model_agrees = await agrees(candidate)
         if candidate.model_agrees:
@@ -108,5 +116,19 @@ def suggestions(passing: Sequence[Candidate]) -> str:
     return "\n".join(parts)
 
 
-def _harm(candidate: Candidate) -> tuple[int, int, int]:
-    return candidate.behaviour.crashes, candidate.behaviour.changed, len(candidate.diff_lines)
+def _support(guess: Candidate) -> str:
+    """What its behaviour says for a guess. Empty if that is too little."""
+    behaviour = guess.behaviour
+    if behaviour.fixes_doctest:
+        return "It also makes a failing doctest pass."
+    # A guard, a handler or a new indent would only step round the line.
+    if behaviour.only_ends_crashes and list(map(indentation, guess.lines)) == list(map(indentation, guess.unit.lines)):
+        return "The line crashed on every call that Assay tried."
+    if behaviour.is_narrow and not guess.is_bold:
+        share = f"only {behaviour.changed}" if behaviour.changed else "none"
+        return f"It changes the result of {share} of {behaviour.reached} calls that Assay made up to run that line."
+    return ""
+
+
+def _harm(candidate: Candidate) -> tuple[int, int, bool, int]:
+    return candidate.behaviour.crashes, candidate.behaviour.changed, candidate.is_bold, len(candidate.diff_lines)

@@ -97,6 +97,8 @@ def _replacements(line: str, retyped: str, complete: bool) -> Iterator[str]:
         if kind == "replace" and _OPERATOR.fullmatch(old[start]) and _OPERATOR.fullmatch(new[new_start]):
             yield "".join([*old[:start], new[new_start], *old[start + 1 :]])
         if max(end - start, new_end - new_start) <= MAX_TOKENS_CHANGED and (complete or new_end < len(new)):
-            yield "".join([*old[:start], *new[new_start:new_end], *old[end:]])
+            # The token after the change is the same in both, but for the space before it.
+            following = new[new_end : new_end + 1] or old[end : end + 1]
+            yield "".join([*old[:start], *new[new_start:new_end], *following, *old[end + 1 :]])
     if complete and matcher.ratio() >= 0.4 and 2 * len(new) >= len(old):
         yield retyped

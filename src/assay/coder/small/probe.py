@@ -120,12 +120,13 @@ class Probe:
         for arguments in {**self._seen, **calls}.values():
             if time.process_time() > deadline:
                 return
-            lines: set[int] = set()
+            lines: dict[int, bool] = {}
             traced = _outcome(function, codes[0], arguments, lines)
             outcomes = [_outcome(function, code, arguments) for code in codes]
             if traced == outcomes[0]:  # Otherwise it depends on chance or on the clock.
                 shown = ", ".join(_describe(value) for value in arguments.values())
-                yield {"call": _short(f"{function.__name__}({shown})"), "lines": sorted(lines), "outcomes": outcomes}
+                call, raising = _short(f"{function.__name__}({shown})"), [line for line in lines if lines[line]]
+                yield {"call": call, "lines": list(lines), "raising": raising, "outcomes": outcomes}
 
 
 def start(order: dict[str, Any], module: dict[str, Any]) -> None:
@@ -157,14 +158,17 @@ def _neighbours(value: Any) -> list[Any]:
 
 
 def _outcome(
-    function: types.FunctionType, code: types.CodeType, arguments: dict[str, Any], lines: set[int] | None = None
+    function: types.FunctionType, code: types.CodeType, arguments: dict[str, Any], lines: dict[int, bool] | None = None
 ) -> str:
-    """What a call returns or raises, and what it leaves of its arguments. `lines` gets those that it ran."""
+    """What a call returns or raises, and what it leaves of its arguments.
+
+    `lines` gets those that it ran, each with whether it raised.
+    """
 
     def trace(frame: types.FrameType, event: str, _: Any) -> Any:
         if lines is None or frame.f_code.co_filename != code.co_filename:
             return None
-        lines.add(frame.f_lineno)
+        lines[frame.f_lineno] = lines.get(frame.f_lineno, False) or event == "exception"
         return trace
 
     def call() -> str:

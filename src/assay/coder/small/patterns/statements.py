@@ -8,6 +8,8 @@ from assay.coder.small.patterns.function import Function
 _NEUTRAL_VALUES = ("None", "False", "0", "''", "[]")
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Delete)
+_BLOCKS = (ast.If, ast.For, ast.While, ast.With)
+_EXITS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 # A test of an argument, and what the error then says of it. The one that refuses least comes first.
 _REFUSALS = (
     ("{} is None", "must not be None"),
@@ -54,10 +56,11 @@ def _wrong_block(function: Function, node: ast.stmt) -> Iterator[list[str]]:
     """A statement belongs after the block that it ends, or at the end of the block that it follows."""
     block, parent = function.block_of(node), function.parents[node]
     ends_parent = isinstance(parent, ast.stmt) and parent.end_lineno == node.end_lineno and len(block) > 1
-    if ends_parent and isinstance(parent, (ast.If, ast.For, ast.While, ast.With)) and function.starts_line(parent):
+    if ends_parent and isinstance(parent, _BLOCKS) and function.starts_line(parent):
         moved = function.lines(node)
         yield function.with_statement(parent, [*function.lines(parent)[: -len(moved)], *moved])
-    if node is not block[0] and isinstance(block[block.index(node) - 1], (ast.If, ast.For, ast.While, ast.With)):
+    previous = None if node is block[0] else block[block.index(node) - 1]
+    if isinstance(previous, _BLOCKS) and not isinstance(previous.body[-1], _EXITS):
         yield function.with_statement(node, function.indented(function.lines(node)))
 
 
@@ -65,7 +68,7 @@ def _wrong_order(function: Function, node: ast.stmt) -> Iterator[list[str]]:
     block = function.block_of(node)
     for following in block[block.index(node) + 1 :][:1]:
         is_adjacent = not "".join(function.unit.lines[node.end_lineno : following.lineno - 1]).strip()
-        if is_adjacent and function.starts_line(following) and not isinstance(following, (ast.Return, ast.Raise)):
+        if is_adjacent and function.starts_line(following) and not isinstance(following, _EXITS):
             yield function.with_statement(node, [*function.lines(following), *function.lines(node)], following)
 
 
