@@ -103,9 +103,10 @@ def _answer_hook(agent: str) -> int:
 
 def _dispatch(argv: list[str]) -> int:
     from assay.cli.arguments import parse
-    from assay.places import expand_home
 
     args = parse(argv)
+    from assay.places import expand_home  # Only now, so that --help loads nothing more.
+
     args.root = expand_home(args.directory).resolve()
     if not args.root.is_dir():
         raise UsageError(f"{args.directory} is not a folder. Give -C one that exists.")
