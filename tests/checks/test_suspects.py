@@ -1,5 +1,7 @@
 """A fault is found from what the failing tests ran, and every model is told."""
 
+import sys
+
 import pytest
 from support.small_models import CHECK, run, unit_tests
 
@@ -42,3 +44,26 @@ def test_a_strong_model_is_given_the_top_suspects(project, first):
     told = model.requests[1].messages[-1].text
     assert "by what the failing tests ran: bulk (shop.py:6), price (shop.py:14)" in told
     assert "unused" not in told
+
+
+@pytest.mark.parametrize(
+    ("assertion", "blames_repr"),
+    [("double(Box(2)) == Box(4)", False), ("repr(Box(2)) == 'Box(2)'", True)],
+    ids=["a runner describes the values", "the test asks for it"],
+)
+def test_repr_is_a_suspect_only_if_the_test_itself_calls_it(project, assertion, blames_repr):
+    files = {
+        "box.py": (
+            "class Box:\n    def __init__(self, n):\n        self.n = n\n\n    def __eq__(self, other):\n"
+            "        return self.n == other.n\n\n    def __repr__(self):\n        return f'<{self.n}>'\n\n\n"
+            "def double(box):\n    return Box(box.n * 3)\n"
+        ),
+        "test_box.py": (
+            "from box import *\n\n\ndef test_zero():\n    assert double(Box(0)) == Box(0)\n\n\n"
+            f"def test_two():\n    assert {assertion}\n"
+        ),
+    }
+    model = ScriptedModel(*["Done."] * 3)
+    run(project, model, "Fix it.", files, check=[f"{sys.executable} -m pytest"], check_retries=1)
+    suspects = model.requests[1].messages[-1].text.partition("by what the failing tests ran:")[2]
+    assert suspects and ("__repr__" in suspects) == blames_repr

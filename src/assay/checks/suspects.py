@@ -30,6 +30,8 @@ MAX_TOTAL_BYTES = 4_000_000
 # With fewer functions than this there is nothing to narrow down.
 MIN_FUNCTIONS = 4
 MAX_NAMED = 3
+# What is left of the score of code that only describes a value.
+REPORTING_SHARE = 0.1
 
 # For each file, the score of every line that a failing test ran, up to 1.
 Suspicion: TypeAlias = Mapping[str, Mapping[int, float]]
@@ -60,7 +62,8 @@ async def measure_suspicion(runner: CheckRunner, result: CheckResult, failures: 
     measured = await runner.run_part(result.check, targets, lambda event: None, watch=watch)
     if measured.coverage is None:
         return {}
-    return await in_thread(_suspicion, measured.coverage, failures, measured.failures)
+    suspicion = await in_thread(_suspicion, measured.coverage, failures, measured.failures)
+    return await in_thread(_without_reporting, suspicion, texts, failures)
 
 
 async def name_suspects(runner: CheckRunner, result: CheckResult, failures: Sequence[Failure]) -> str:
@@ -130,6 +133,20 @@ def _suspicion(coverage: Coverage, blamed: Sequence[Failure], failed: Sequence[F
         path: {line: lines[first] for line, first in coverage.watched.get(path, {}).items() if first in lines}
         for path, lines in scores.items()
     }
+
+
+def _without_reporting(suspicion: Suspicion, texts: Mapping[str, str], failures: Sequence[Failure]) -> Suspicion:
+    """A runner calls `__repr__` to describe a failure, so only failing tests seem to run it and its helpers."""
+    if any("_repr_" in _words(" ".join([f.id, *f.quotes])) or "repr(" in f.message for f in failures):
+        return suspicion
+    traced = {place for failure in failures for place in failure.trace}
+    scores = {path: dict(lines) for path, lines in suspicion.items()}
+    for path, lines in scores.items():
+        for function in functions(path, texts.get(path, "")):
+            span = range(function.first, function.last + 1)
+            if "_repr_" in _words(function.name) and traced.isdisjoint((path, line) for line in span):
+                lines.update({line: lines[line] * REPORTING_SHARE for line in span if line in lines})
+    return scores
 
 
 def _sources(workspace: Workspace, tree: str, failures: Sequence[Failure]) -> dict[str, str]:
