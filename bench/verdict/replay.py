@@ -7,6 +7,7 @@ from assay.source.mutations import mutations
 from assay.toolchains import layout
 
 MAX_BREAKS_TRIED = 12
+MAX_FILES_TRIED = 4
 MAX_COMMITS_SEARCHED = 1_000
 KINDS = ("code", "configuration", "tests", "documents")
 
@@ -76,7 +77,13 @@ def break_once(clone, settings):
     sources = [
         path for path in files if layout.is_code(path) and not (layout.is_test(path) or layout.is_document(path))
     ]
-    path = max(sources, key=lambda path: (clone.root / path).stat().st_size)
+    sources.sort(key=lambda path: -(clone.root / path).stat().st_size)
+    # The largest may be a build script, which no test runs.
+    rows = (break_file(clone, path, head, limit, settings) for path in sources[:MAX_FILES_TRIED])
+    return next(filter(None, rows), None)
+
+
+def break_file(clone, path, head, limit, settings):
     text = (clone.root / path).read_text()
     lines = text.split("\n")
     candidates = mutations(path, text, range(1, len(lines) + 1))
