@@ -45,6 +45,7 @@ CASES = {
     "yarn and tsc": (NODE | {"yarn.lock": "", "tsconfig.json": "", "node_modules/.bin/tsc": ""}, "", ["node_modules/.bin/tsc --noEmit", "yarn test"]),
     "make": ({"Makefile": "X := test:\n.PHONY: lint\nall: a\n\tcc\ncheck:\n\t./t\n"}, "", ["make all", "make check"]),
     "just": ({"justfile": "test:\n  ./t\nlint file:\n  ./l\n"}, "", ["just test"]),
+    "a folder that only packages": (GO | {"pkg/image/Makefile": "build:\n\tx\n", "pkg/image/dist.sh": ""}, "", GO_CHECKS),
     "a target that only wraps the tool": (GO | {"Makefile": "build:\n\tx\ntest:\n\t$(GO) test ./...\n"}, "", GO_CHECKS),
     "a target that does more": (UNITTEST | MAKE, "", ["python3 -m unittest", "make test"]),
     "examples and fixtures": (NODE | {"examples/a/go.mod": "", "tests/b/Cargo.toml": "", "node_modules/c/go.mod": ""}, "", ["npm test"]),

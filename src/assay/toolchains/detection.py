@@ -166,7 +166,9 @@ def _adds_something(task: Check, project: Project, chosen: Sequence[Check]) -> b
     """A target that only wraps a detected tool is passed over: the tool itself gives the better report."""
     near = [check for check in chosen if task.contains(check.folder)]
     if task.kind == "build":  # Beside a language's own tools, `make build` tends to mean a release.
-        return not near
+        # And in a subfolder that has only scripts, it packages what is built elsewhere.
+        has_code = not set(map(language_of, project.files)) <= {"", "shell"}
+        return not near and (has_code or not project.folder or task.is_outside)
     if all(check.kind != task.kind for check in near):
         return True
     if task.kind == "lint":
