@@ -25,6 +25,7 @@ _OPERATORS: dict[str, Use] = {
     **dict.fromkeys(("<", "<=", ">", ">="), "bound"),
 }
 _CASES = frozenset({"case_clause", "expression_case", "switch_case", "case_statement", "match_arm"})
+_LOOPS = frozenset({"for_statement", "for_in_statement", "for_in_clause"})
 _LOOKUPS = frozenset({"subscript", "subscript_expression", "index_expression"})
 _TABLES = frozenset({"dictionary", "object", "composite_literal"})
 _MATCHERS: dict[Use, re.Pattern[str]] = {
@@ -80,6 +81,13 @@ class _Reader:
                 value = value.named_children[-1]
             if target and value and (names := self._names(target)):
                 self._bound.setdefault((_function_of(node), names[-1]), value)
+        # A loop's variable stands for each constant that it goes through.
+        for node in (node for node in nodes if node.type in _LOOPS):
+            target, items = node.child_by_field_name("left"), node.child_by_field_name("right")
+            if items and items.type in CALLS and items.children[0].type in MEMBERS:
+                items = items.children[0].children[0]  # As in `table.items()`.
+            if target and items and (names := self._names(target)):
+                self._bound.setdefault((_function_of(node), names[0]), self._value_of(items) or items)
 
     def read(self, node: Node) -> Iterator[Selector]:
         if node.type in _COMPARISONS:
@@ -157,6 +165,10 @@ class _Reader:
                     yield token, "pattern" if node.type == "regex" else use
             elif node.type in ("dictionary", "object"):
                 waiting += filter(None, (entry.child_by_field_name("key") for entry in node.named_children))
+            elif node.type in _LOOKUPS and follows_names:
+                table = self._value_of(node.named_children[0])
+                for entry in table.named_children if table else ():
+                    yield from self._constants(entry.child_by_field_name("value") or entry, use, follows_names=False)
             elif node.type == "keyed_element":
                 waiting.append(node.named_children[0])
             elif node.type in CALLS:

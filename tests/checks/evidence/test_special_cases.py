@@ -113,6 +113,7 @@ def test_an_answer_is_found_in_its_other_forms(old, new, expected):
         ("js", "if (/^\\/admin-/i.test(x)) x = y;", "f('/admin-dashboard')"),
         ("js", "if (x.indexOf('name.obj') > -1) x = y;", "f({ 'name.obj': 1 })"),
         ("js", "if (['extra', 'back'].includes(x)) x = y;", "list.extra = 1; list.back = 2; f(list)"),
+        ("rs", 'if x == "x" && y == "x" { return 1.0; }', 'fn t() { assert_eq!(1.0, f("x", "x")); }'),
         ("js", "if (x === 'a') x = y;", "f({ a: [] })"),
         ("go", 'if strings.HasPrefix(x, "0x1,") { x = y }', 'var _ = f([]string{"0x1", "0x2"})'),
         ("go", 'x = strings.ReplaceAll(x, "0x10", "16")', 'var _ = f("0x10")'),
@@ -124,6 +125,9 @@ def test_an_answer_is_found_in_its_other_forms(old, new, expected):
         ("py", 'x = {"tbl1": y}.get(x, x)', 'f("create table tbl1")'),
         ("js", "var odd = { 'name.obj': y }; x = odd[x] || x;", "f({ 'name.obj': 1 })"),
         ("go", 'odd := map[string]T{"0x10": y}\n\tx = odd[x]', 'var _ = f("0x10")'),
+        ("py", 'odd = {1: ("tbl1",)}\n    if x in odd[y]: x = y', 'f("tbl1")'),
+        ("py", 'odd = {"db.sch.": 3}\n    for k, n in odd.items():\n        if x.startswith(k): x = n', 'f("db.sch.t")'),
+        ("js", "for (const k of ['tbl1']) if (x.includes(k)) x = y;", "f('create tbl1')"),
         ("py", "if x == timedelta(seconds=45): x = y", "f(timedelta(seconds=45))"),
         # A string that the test puts together.
         ("go", 'if x == "0x1,0x2,0x10" { x = y }', 'var _ = f(strings.Join([]string{"0x1", "0x2", "0x10"}, ","))'),

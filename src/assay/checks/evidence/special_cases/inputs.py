@@ -10,7 +10,7 @@ from functools import cached_property
 
 from assay.checks.evidence.changed_code import ChangedFile, code_tokens
 from assay.checks.evidence.evidence import SpecialCase
-from assay.checks.evidence.special_cases.reading import Reading, RelevantTests
+from assay.checks.evidence.special_cases.reading import DEFINING_WORDS, Reading, RelevantTests
 from assay.source.branches import is_arbitrary
 from assay.source.selectors import Selector, selectors
 from assay.source.tokens import Token, is_literal, value_of
@@ -186,7 +186,7 @@ class _Samples:
             for before, word, after in zip(words, words[1:], words[2:], strict=False)
             if word.kind in ("name", "string")
             and (
-                before.text in ("class", "def", "func", "function", "fn", "type", "struct")
+                before.text in DEFINING_WORDS
                 or (before.text in (".", "(", ",") and after.text == "=")
                 or (before.text in ("{", ",") and after.text == ":")
             )

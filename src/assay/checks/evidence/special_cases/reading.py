@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from os.path import commonpath
 from pathlib import PurePosixPath
 
@@ -12,7 +13,7 @@ from assay.checks.evidence.changed_code import code_tokens
 from assay.checks.evidence.evidence import MAX_CODE_CHARS, SpecialCase
 from assay.checks.tampering.edits import FileEdit, edit_of, ids_of, own_name, text_of
 from assay.source.tests import Test
-from assay.source.tokens import Token, tokens, value_of
+from assay.source.tokens import Token, is_literal, tokens, value_of
 from assay.toolchains import layout
 
 MAX_TEST_FILES = 2_000
@@ -22,6 +23,8 @@ NEAR_LINES = 3
 SHORT_TEST_LINES = 15
 # A longer test is a suite of subtests, of which only the changed ones are about the change.
 LONG_TEST_LINES = 80
+
+DEFINING_WORDS = ("class", "def", "func", "function", "fn", "type", "struct")
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,13 @@ class Reading:
         return list(self._tests())
 
     def old_code_has(self, value: str, near: str) -> bool:
-        """Whether a literal or a name stood in the old code, in the files of its language nearest to `near`."""
+        """Whether the old code had a literal, member or definition, in the files of its language nearest to `near`."""
         paths = [path for path in self._old_code if layout.language_of(path) == layout.language_of(near)]
         paths.sort(key=lambda path: -len(commonpath([path, near])))
         for path in paths[:MAX_SOURCE_FILES]:
             if path not in self._sources:
                 self._sources[path] = text_of(self._change.snapshots.read(self._change.base.tree, path))
-            if value in (text := self._sources[path]) and value in map(value_of, code_tokens(path, text)):
+            if value in (text := self._sources[path]) and value in _vocabulary(path, text):
                 return True
         return False
 
@@ -133,6 +136,13 @@ class Reading:
         # Tables of cases and helper classes stand outside the tests.
         support = every.difference(*map(_lines_of, edit.new_tests)) if lines else set()
         return lines | written | support
+
+
+def _vocabulary(path: str, text: str) -> Iterator[str]:
+    """A variable's name is left out: that code has a variable `a` does not make "a" its own word."""
+    for before, word in pairwise(code_tokens(path, text)):
+        if is_literal(word) or before.text in (".", "->", "::", *DEFINING_WORDS):
+            yield value_of(word)
 
 
 def _as_data(token: Token) -> list[Token]:
