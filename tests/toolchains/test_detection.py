@@ -47,6 +47,7 @@ CASES = {
     "just": ({"justfile": "test:\n  ./t\nlint file:\n  ./l\n"}, "", ["just test"]),
     "a folder that only packages": (GO | {"pkg/image/Makefile": "build:\n\tx\n", "pkg/image/dist.sh": ""}, "", GO_CHECKS),
     "a target that only wraps the tool": (GO | {"Makefile": "build:\n\tx\ntest:\n\t$(GO) test ./...\n"}, "", GO_CHECKS),
+    "a target that hands over to an environment manager": (UNITTEST | {"Makefile": "test:\n\tpixi run test-all\n"}, "", ["python3 -m unittest"]),
     "a target that does more": (UNITTEST | MAKE, "", ["python3 -m unittest", "make test"]),
     "examples and fixtures": (NODE | {"examples/a/go.mod": "", "tests/b/Cargo.toml": "", "node_modules/c/go.mod": ""}, "", ["npm test"]),
 }  # fmt: skip

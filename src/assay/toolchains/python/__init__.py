@@ -43,7 +43,11 @@ class Python(PackageToolchain):
     languages: ClassVar = {"python": ".py .pyi"}
     markers = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt")
     programs = rf"python[\d.]*|py\.?test|unittest|django-admin|manage\.py|tox|nox|uv|poetry|pdm|hatch|pipenv|{LINTERS}"
-    test_commands = r"py\.?test|unittest|tox|nox|(?:manage\.py|django|django-admin) test|runtests\.py"
+    test_commands = (
+        r"py\.?test|unittest|tox|nox|(?:manage\.py|django|django-admin) test|runtests\.py"
+        # Like tox, these run the same tests in an environment of their own.
+        r"|(?:hatch|pixi|pdm|pipenv|rye|poe)(?: run)?(?: -e \S+)? tests?"
+    )
     launchers = r"(?:uv|poetry|pdm|hatch|pipenv) run"
     runners = RUNNERS
     missing_program = r"^\S*python[\d.]*: No module named |Failed to spawn"
