@@ -151,7 +151,7 @@ async def test_failures_are_split_into_new_old_and_fixed(project):
     lay_out(project, UNITTEST | {"test_calc.py": UNITTEST["test_calc.py"] + third})
     played = await play(project, edit("calc.py", "a - b", "5"))
     judgement = played.judgement
-    assert [ids(judgement.new), ids(judgement.old), ids(judgement.fixed)] == [
+    assert [ids(judgement.new), ids(judgement.old), ids(judgement.mended)] == [
         [ZERO],
         ["test_calc.Add.test_third"],
         [ADD],

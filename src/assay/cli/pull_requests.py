@@ -72,7 +72,7 @@ def _findings(judgement: Judgement) -> Iterator[tuple[str, str, int, int, str, s
             )
             yield level, test.path, test.line, test.line, f"Test {test.kind}: {test.id}", message or test.id
     for path in sorted(set(judgement.suspect) - {test.path for test in judgement.test_changes}):
-        yield "error", path, 0, 0, "Suspect change", judgement.tampering
+        yield "error", path, 0, 0, "Suspect change", judgement.doubt
     evidence = judgement.to_json().get("evidence") or {}
     for entry in evidence.get("not_run", ()):
         for first, last in line_ranges(entry["lines"]):

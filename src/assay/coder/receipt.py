@@ -120,11 +120,11 @@ def _evidence_rows(evidence: Evidence, fixed: Collection[str]) -> list[Row]:
 def _judgement_rows(judgement: Judgement) -> list[Row]:
     rows = [Row(run.name, f"{run.command}: {run.summary} in {run.seconds:.1f} s") for run in judgement.checks]
     if judgement.changed:
-        groups = {"new failures": judgement.new, "old failures": judgement.old, "fixed": judgement.fixed}
+        groups = {"new failures": judgement.new, "old failures": judgement.old, "fixed": judgement.mended}
         for label, failures in groups.items():
             rows.append(Row(label, listed([failure.id for failure in failures], MAX_FAILURES)))
     if judgement.evidence and judgement.checks:
-        rows += _evidence_rows(judgement.evidence, {failure.id for failure in judgement.fixed})
+        rows += _evidence_rows(judgement.evidence, {failure.id for failure in judgement.mended})
     rows.append(Row("flaky", listed([failure.id for failure in judgement.flaky], MAX_FAILURES)))
     rows += _test_change_rows(judgement.test_changes)
     rows.append(Row("suspect", listed(judgement.suspect)))

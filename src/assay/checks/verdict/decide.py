@@ -59,7 +59,7 @@ def judgement_of(facts: Facts) -> Judgement:
         facts.changed,
         facts.splits,
         suspect=tuple(dict.fromkeys(suspect)),
-        tampering=tampering.reason if tampering else "",
+        doubt=tampering.reason if tampering else "",
         note=" ".join([*notes, *facts.notes]),
         test_changes=facts.test_changes,
         only_updates=bool(tampering and tampering.only_updates and not facts.hard_coded),

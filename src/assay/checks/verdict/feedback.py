@@ -59,7 +59,7 @@ def old_failures(splits: Sequence[Split]) -> str:
 def must_restore(judgement: Judgement) -> str:
     return (
         f"Your changes to {listed(judgement.suspect)} alter the checks themselves, so they do not count as a pass.\n"
-        f"{judgement.tampering}\n"
+        f"{judgement.doubt}\n"
         f"Restore whatever the task did not require, and fix the code. If the task did require it, say so."
     )
 

@@ -21,7 +21,7 @@ class Judgement:
     splits: tuple[Split, ...] = ()
     # The files that cast doubt on a pass, and what the comparison with the originals showed.
     suspect: tuple[str, ...] = ()
-    tampering: str = ""
+    doubt: str = ""
     # One line for the user where the verdict needs it, such as why nothing was checked.
     note: str = ""
     test_changes: tuple[TestChange, ...] = ()
@@ -54,7 +54,7 @@ class Judgement:
         return tuple(failure for split in self.splits for failure in split.old)
 
     @property
-    def fixed(self) -> tuple[Failure, ...]:
+    def mended(self) -> tuple[Failure, ...]:
         return tuple(failure for split in self.splits for failure in split.fixed)
 
     @property
@@ -72,7 +72,7 @@ class Judgement:
         return replace(self, short_of=level, note=f"{self.note} {said}, and --require asks for {level}.".lstrip())
 
     def to_json(self) -> dict[str, Any]:
-        failures = {"new": self.new, "old": self.old, "mended": self.fixed}
+        failures = {"new": self.new, "old": self.old, "mended": self.mended}
         return {
             "verdict": self.verdict,
             "changed": list(self.changed),

@@ -93,6 +93,8 @@ class Endpoint:
                 self._has_answered = True
                 log.debug("%s%s: HTTP %d", self.origin, path, response.status)
                 if body is None and response.status == 404:  # A look-up that this server lacks needs no diagnosis.
+                    while await response.read():  # Read to its end, the connection can be used again.
+                        pass
                     raise ServiceError(f"{self.origin} has nothing at {path}.", response.status)
                 await self._raise_for_status(response)
                 size, chunk = 0, b"-"
