@@ -66,11 +66,11 @@ class TextProtocol(ModelWrapper):
         request = replace(request, tools=tools)
         # The prompt does not depend on `tool_choice`, so that the server's prompt cache holds.
         system = "\n\n".join(filter(None, (request.system, describe_tools(request.tools, constrained))))
-        history = _as_text(request.messages, reminded=profile.small and request.tool_choice != "none")
-        plain = replace(request, system=system, messages=history, tools=(), tool_choice="auto")
+        history = _as_text((demanding_call(request) if request.forced_tool else request).messages)
+        if profile.small:
+            history = tuple(_with_reminders(history, may_call=request.tool_choice != "none"))
+        plain = replace(request, system=system, messages=history, tools=(), tool_choice="auto", forced_tool="")
         if forced_tool := request.forced_tool:
-            history = _as_text(demanding_call(request).messages)
-            plain = replace(plain, messages=history, forced_tool="")
             request = replace(request, tools=tuple(tool for tool in request.tools if tool.name == forced_tool))
         if not constrained or request.output_schema or request.prefill or request.tool_choice == "none":
             return await self._recovering(request, plain, emit)
@@ -126,7 +126,7 @@ def _is_valid(call: ToolCall, request: Request) -> bool:
     return True
 
 
-def _as_text(messages: Sequence[Message], reminded: bool = False) -> tuple[Message, ...]:
+def _as_text(messages: Sequence[Message]) -> tuple[Message, ...]:
     """The history without tool roles. Neighbouring user turns are joined, since many templates demand alternation."""
     plain: list[Message] = []
     for message in messages:
@@ -139,15 +139,17 @@ def _as_text(messages: Sequence[Message], reminded: bool = False) -> tuple[Messa
             plain[-1] = UserMessage(f"{last.text}\n\n{message.text}", last.attachments + message.attachments)
         else:
             plain.append(message)
-    return tuple(_with_reminders(plain) if reminded else plain)
+    return tuple(plain)
 
 
-def _with_reminders(messages: Sequence[Message]) -> Iterator[Message]:
+def _with_reminders(messages: Sequence[Message], may_call: bool) -> Iterator[Message]:
     """Earlier turns keep theirs, so that the server's prompt cache holds."""
     has_called = False
     for message in messages:
         if isinstance(message, AssistantMessage):
             has_called = _CALL_START in message.text
+            yield message
+        elif message is messages[-1] and not may_call:
             yield message
         else:
             yield replace(message, text=f"{message.text}\n\n{AFTER_RESULT if has_called else BEFORE_ANSWER}")
