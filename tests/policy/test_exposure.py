@@ -55,3 +55,19 @@ def test_a_write_through_a_hard_link_is_reported_once(project, command, named):
     os.link(project.parent / "store/one", project / "node_modules/a/index.js")
     os.link(project.parent / "store/two", project / "linked.txt")
     assert [text.split()[5] for text in warnings_of(project, command)] == ([f"{named}."] if named else [])
+
+
+def test_what_the_user_wrote_just_before_a_command_is_not_blamed_on_it(project):
+    """File times advance in ticks of some milliseconds, so the write and the command often share one."""
+    git(project, "init", "-q", "own")
+
+    def write_then_call(request):
+        (project / "own/.git/hooks/pre-commit").write_text("the user's own")
+        return call("bash", command="true")
+
+    events = []
+    model = ScriptedModel(*[write_then_call, "Done."] * 10)
+    with Coder(project, model, on_event=events.append, no_check=True) as coder:
+        for _ in range(10):
+            coder.run("Go.")
+    assert [event.text for event in events if isinstance(event, Notice) and event.text.startswith("Changed ")] == []

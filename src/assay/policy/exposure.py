@@ -41,7 +41,7 @@ class Exposure(Hook):
             return await proceed(call)
         from assay.workspace.snapshots.left_out import file_time
 
-        since = self._since = self._since or file_time()
+        since = self._since = self._since or file_time(exact=True)
         output = await proceed(call)
         warnings = self._nested_repositories(since)
         # Searching all installed packages takes too long to do after every command, unless it names a linked file.
