@@ -2,6 +2,7 @@
 
 import asyncio
 import email.utils
+import itertools
 import json
 import random
 import socket
@@ -265,3 +266,9 @@ async def test_an_event_of_any_shape_gives_a_usable_reply_or_a_model_error(kind,
             usable += 1
             history = (history[0], message, *(ToolResult(c.id, c.name, "ok") for c in message.calls), history[0])
     assert 0 < usable < 120
+
+
+async def test_a_missing_page_is_not_read_without_end():
+    with ChatServer(pages={"/v1/models": Raw(itertools.repeat(b"x" * 4096), 404)}) as server:
+        with pytest.raises(failures.ServiceError, match="has nothing at /models"):
+            await endpoint.Endpoint(server.url).fetch("/models")

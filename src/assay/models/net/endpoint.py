@@ -92,11 +92,7 @@ class Endpoint:
             ):
                 self._has_answered = True
                 log.debug("%s%s: HTTP %d", self.origin, path, response.status)
-                if body is None and response.status == 404:  # A look-up that this server lacks needs no diagnosis.
-                    while await response.read():  # Read to its end, the connection can be used again.
-                        pass
-                    raise ServiceError(f"{self.origin} has nothing at {path}.", response.status)
-                await self._raise_for_status(response)
+                await self._raise_for_status(response, path, is_lookup=body is None)
                 size, chunk = 0, b"-"
                 while chunk:
                     chunk = await response.read()
@@ -164,7 +160,7 @@ class Endpoint:
         query = quote("&".join(filter(None, (self.address.query, query))), safe="%&=+")
         return f"{quote(base + path, safe='/%:@')}?{query}".removesuffix("?")
 
-    async def _raise_for_status(self, response: Response) -> None:
+    async def _raise_for_status(self, response: Response, path: str, is_lookup: bool) -> None:
         if response.status < 300:
             if response.headers.get("content-type", "").startswith("text/html"):
                 raise ServiceError(
@@ -178,6 +174,9 @@ class Endpoint:
             body = json.loads(content)
         except (OSError, ValueError, RecursionError):
             body = content.decode(errors="replace")
+        # Most servers lack some look-up, and compiling the patterns for a diagnosis would slow every start.
+        if is_lookup and response.status == 404:
+            raise ServiceError(f"{self.origin} has nothing at {path}.", response.status)
         raise self.failure(body, response.status, response.headers)
 
     def _broken(self, error: OSError, patience: float) -> ServiceError:
