@@ -10,6 +10,7 @@ import acp
 import pytest
 from acp import schema
 from support.chat_server import ChatServer, Raw, failure
+from support.verdicts import UNITTEST, fix, lay_out
 
 from assay.bridges.acp.incoming import prompt_of
 from assay.bridges.acp.updates import diffs_of
@@ -198,3 +199,18 @@ async def test_an_editor_offers_plan_mode_and_the_users_commands(project):
     (offered,) = editor.of_kind("available_commands_update")
     assert "fix" in [command.name for command in offered.available_commands]
     assert "Fix issue 12." in str(server.requests[0]) and not (project / "a").exists()
+
+
+async def test_a_sound_fix_shows_no_failed_step_and_its_evidence_comes_with_each_answer(
+    project, bare_python, monkeypatch
+):
+    monkeypatch.setenv("VIRTUAL_ENV", str(bare_python))
+    with ChatServer(fix(), "Done.") as server:
+        async with assay_in(editor := Editor(), server) as agent:
+            session = await agent.new_session(cwd=str(lay_out(project, UNITTEST)), mcp_servers=[])
+            for text in ("Fix it.", "/check"):
+                answer = await agent.prompt(session_id=session.session_id, prompt=[schema.TextContentBlock(text=text)])
+                outcome = answer.field_meta["assay"]
+                assert (outcome["verdict"], outcome["evidence"]["level"]) == ("verified", "demonstrated")
+    ended = editor.of_kind("tool_call_update")
+    assert "1 failed" in str(ended) and {update.status for update in ended} == {"completed"}

@@ -10,6 +10,7 @@ import acp
 from acp import schema
 
 from assay.bridges.acp.updates import Translator, aside, diffs_of, verbatim
+from assay.checks.verdict.judgement import Judgement
 from assay.coder.coder import Coder
 from assay.coder.receipt import is_worth_showing, judgement_receipt, turn_receipt
 from assay.coder.wiring import untrusted_warning
@@ -114,7 +115,12 @@ class EditorSession:
         self._sender.cancel()
 
     async def _answer(self, text: str, attachments: list[Attachment]) -> schema.PromptResponse:
-        if text.startswith("/") and (command := text[1:].strip()) in _COMMANDS:
+        command = text[1:].strip() if text.startswith("/") else ""
+        if command == "check":
+            judgement = await self._coder.acheck()
+            self._say(judgement_receipt(judgement).lines())
+            return _answer_with(judgement, "end_turn")
+        if command in _COMMANDS:
             self._say(await self._obey(command))
             return schema.PromptResponse(stop_reason="end_turn")
         report = await self._coder.arun(expanded(text, self._users_commands), attachments)
@@ -123,14 +129,10 @@ class EditorSession:
         if is_worth_showing(report):
             self._say(turn_receipt(report).lines())
         if report.judgement.deferred and report.verdict == "unchecked":
-            self._coder.check_in_background(lambda judgement: self._say(judgement_receipt(judgement).lines()))
-        outcome = {key: report.judgement.to_json()[key] for key in ("verdict", "evidence")}
-        stop = _STOP_REASONS.get(report.stop, "end_turn")
-        return schema.PromptResponse(stop_reason=stop, field_meta={"assay": outcome})
+            self._coder.check_in_background(lambda later: self._say(judgement_receipt(later).lines()))
+        return _answer_with(report.judgement, _STOP_REASONS.get(report.stop, "end_turn"))
 
     async def _obey(self, command: str) -> list[str]:
-        if command == "check":
-            return judgement_receipt(await self._coder.acheck()).lines()
         if command == "compact":
             await self._coder.acompact()
             return []
@@ -179,3 +181,9 @@ class EditorSession:
             with contextlib.suppress(Exception):
                 await self._editor.session_update(session_id=self.id, update=update)
             self._outbox.task_done()
+
+
+def _answer_with(judgement: Judgement, stop: schema.StopReason) -> schema.PromptResponse:
+    evidence = judgement.evidence.to_json() if judgement.evidence else None
+    outcome = {"verdict": judgement.verdict, "evidence": evidence}
+    return schema.PromptResponse(stop_reason=stop, field_meta={"assay": outcome})

@@ -62,7 +62,8 @@ class Translator:
                 title = f"{name}: {command}" + (f" (on {against})" if against else "")
                 yield _start(call_id, title, kind="execute")
             case CheckFinished(command=command, against=against) if (command, against) in self._checks:
-                status = "completed" if event.ok else "failed"
+                # A new test should fail on the old code, and a linter that is not installed fails nothing.
+                status = "completed" if event.ok or against or event.is_skipped else "failed"
                 yield _progress(self._checks.pop((command, against)), status=status, content=[verbatim(event.summary)])
             case events.Finished():
                 while self._checks:
