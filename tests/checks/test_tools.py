@@ -127,3 +127,11 @@ async def test_an_install_that_the_sandbox_blocks_says_so(project, tmp_path, mon
         lay_out(project, NODE), call("add_dependency", package="a"), allow=["network"], expect_errors=True
     )
     assert f"--add-dir {tmp_path}/tools" in played.results[0].text
+
+
+async def test_a_linter_that_is_not_installed_is_not_shown_as_a_failure(project):
+    runnable(project, PYTEST | {"Makefile": "lint:\n\tno-such-linter\n"})
+    played = await play(project, call("check"), fix(), call("check"))
+    for result in (played.results[0], played.results[2]):
+        assert "`make lint`: program not found, so it is left out" in result.text
+        assert "nothing was checked" not in result.text

@@ -18,6 +18,10 @@ def account(splits: Sequence[Split], labelled: bool = True, show_old: bool = Tru
     lines = []
     told: set[tuple[str, int, str]] = set()
     for split in splits:
+        is_blamed = labelled and split.new
+        if split.result.is_absent_linter and not is_blamed:
+            lines.append(f"{headline(split.result)}, so it is left out")
+            continue
         lines.append(headline(split.result))
         if split.old and not show_old:
             lines.append(f"({len(split.old)} failed before your changes too.)")
