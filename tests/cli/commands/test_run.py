@@ -10,7 +10,7 @@ import sys
 import pytest
 from support.chat_server import ChatServer, failure
 from support.commands import wait_until
-from support.verdicts import bash, edit, lay_out
+from support.verdicts import bash, edit, lay_out, write
 
 from assay.testing import call
 
@@ -176,3 +176,12 @@ def test_a_task_may_be_one_of_the_users_commands(assay, project):
             assert assay("run", task, *server.flags).returncode == 0
     command, path = (request["messages"][-1]["content"] for request in server.requests)
     assert "Fix issue 12." in command and path == "/etc/hosts is wrong"
+
+
+def test_the_evidence_under_a_diff_says_which_changes_it_is_for(assay):
+    with ChatServer(FIX, "Fixed.", write("NOTES.md", "42\n"), "Noted.") as server:
+        assay("run", "Fix it.", *CHECK, *server.flags)
+        assay("run", "Note it.", "--continue", *CHECK, *server.flags)
+    assert assay("diff", "--evidence", "--stat").stdout.endswith("(-)\nno_code\n")
+    whole = assay("diff", "--evidence", "--conversation").stdout
+    assert "answer.txt" in whole and whole.endswith("For the last turn's changes only: no_code\n")

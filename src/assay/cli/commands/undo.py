@@ -35,8 +35,15 @@ def diff(args: Namespace) -> int:
         Progress(sys.stderr).line(_why_empty(journal, args))
     elif args.stat:
         Progress(sys.stdout).line("\n".join(stat_lines(stats_of(snapshots.store, edits))))
+        if args.evidence:
+            _show_level(_evidence(snapshots, edits)[0], args)
     elif args.evidence:
-        _show_evidence(snapshots, edits)
+        evidence, lines = _evidence(snapshots, edits)
+        if evidence:
+            _show_marked(lines)
+        else:
+            Progress(sys.stdout).diff(snapshots.patch(edits))
+        _show_level(evidence, args)
     elif sys.stdout.isatty():
         Progress(sys.stdout).diff(snapshots.patch(edits))
     else:
@@ -66,20 +73,24 @@ def _evidence(snapshots: Snapshots, edits: list[Edit]) -> "tuple[dict[str, Any] 
     return (saved.judgement["evidence"], lines) if saved and lines is not None else (None, [])
 
 
-def _show_evidence(snapshots: Snapshots, edits: list[Edit]) -> None:
-    from assay.checks.evidence.gutter import LEGEND, NO_EVIDENCE
+def _show_marked(lines: "list[MarkedLine]") -> None:
+    from assay.checks.evidence.gutter import LEGEND
 
     out = Progress(sys.stdout)
-    evidence, lines = _evidence(snapshots, edits)
-    if evidence is None:
-        out.diff(snapshots.patch(edits))
-        Progress(sys.stderr).line(NO_EVIDENCE, "yellow")
-        return
     for mark, text, is_remark in lines:
         colour = "yellow" if is_remark or mark in "✗!?" else DIFF_COLOURS.get(text[:1], "")
         out.line(f"{mark} {text}".removesuffix("\r"), colour)
     out.line(f"\n{LEGEND}", "dim")
-    out.line(f"{evidence['level']}. {evidence['note']}".removesuffix(". "))
+
+
+def _show_level(evidence: dict[str, Any] | None, args: Namespace) -> None:
+    from assay.checks.evidence.gutter import NO_EVIDENCE
+
+    if evidence is None:
+        Progress(sys.stderr).line(NO_EVIDENCE, "yellow")
+        return
+    scope = "" if args.conversation is None else "For the last turn's changes only: "
+    Progress(sys.stdout).line(f"{scope}{evidence['level']}. {evidence['note']}".removesuffix(". "))
 
 
 def _conversation_id(args: Namespace) -> str | None:
