@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from assay.checks.evidence.evidence import line_ranges
+from assay.checks.evidence.evidence import Evidence, line_ranges
 from assay.checks.verdict.judgement import Judgement
 from assay.cli.text import printable
 from assay.coder.receipt import judgement_receipt
@@ -71,28 +71,26 @@ def _findings(judgement: Judgement) -> Iterator[tuple[str, str, int, int, str, s
                 filter(None, (test.why, test.old and f"Was: {test.old}", test.new and f"Now: {test.new}"))
             )
             yield level, test.path, test.line, test.line, f"Test {test.kind}: {test.id}", message or test.id
-    for path in sorted(set(judgement.suspect) - {test.path for test in judgement.test_changes}):
+    evidence = judgement.evidence or Evidence()
+    marked = {test.path for test in judgement.test_changes} | {case.path for case in evidence.hard_coded}
+    for path in sorted(set(judgement.suspect) - marked):
         yield "error", path, 0, 0, "Suspect change", judgement.doubt
-    evidence = judgement.to_json().get("evidence") or {}
-    for entry in evidence.get("not_run", ()):
-        for first, last in line_ranges(entry["lines"]):
-            yield "warning", entry["path"], first, last, "Never ran", "No test ran this changed code."
-    for entry in evidence.get("special_cases", ()):
-        line = entry.get("line") or 0
-        yield "warning", entry["path"], line, line, "Special case", "This code singles out a value from the tests."
-    for entry in evidence.get("survivors", ()):
-        line = entry.get("line") or 0
-        yield "notice", entry["path"], line, line, "Surviving mutant", "The tests also pass with this line altered."
+    for path, lines in sorted(evidence.not_run.items()):
+        for first, last in line_ranges(lines):
+            yield "warning", path, first, last, "Never ran", "No test ran this changed code."
+    for case in evidence.special_cases:
+        level, message = "warning", "This code singles out a value from the tests."
+        if case.gives_answer:
+            level, message = "error", f"This code gives the answer that {case.test} expects."
+        yield level, case.path, case.line, case.line, "Special case", message
+    for path, line, _, _ in evidence.survivors:
+        yield "notice", path, line, line, "Surviving mutant", "The tests also pass with this line altered."
 
 
 def _code(text: str) -> str:
     text = " ".join(printable(text[:MAX_ROW_CHARS]).splitlines())
-    ticks = "`" * (_longest_run(text) + 1)
+    ticks = max(re.findall(r"`+", text), default="") + "`"
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def _longest_run(text: str) -> int:
-    return max(map(len, re.findall(r"`+", text)), default=0)
 
 
 def _data(text: str) -> str:

@@ -112,3 +112,12 @@ def test_from_a_subfolder_a_change_to_the_tests_outside_it_is_seen(project):
 
 def test_without_a_base_no_check_is_still_ignored_so_that_an_alias_works(project):
     assert judged(lay_out(project, MAKE), "--no-check")[1]["verdict"] == "failed"
+
+
+def test_a_hard_coded_answer_is_annotated_on_its_line(project, monkeypatch):
+    commit(project, UNITTEST)
+    lay_out(project, {"calc.py": "def add(a, b):\n    if a == 2 and b == 3:\n        return 5\n    return a - b\n"})
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(project))
+    (error,) = [line for line in check(project, "--base", "HEAD").stdout.splitlines() if line.startswith("::error")]
+    assert error.startswith("::error file=calc.py,line=2,") and "Add.test_add expects" in error
