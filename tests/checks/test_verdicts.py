@@ -29,6 +29,7 @@ from support.verdicts import (
 from assay import places
 from assay.checks.run import targets
 from assay.checks.run.durations import Durations
+from assay.checks.run.installs import edited_installs
 from assay.errors import UsageError
 from assay.testing import call
 from assay.toolchains.check import Check
@@ -387,3 +388,17 @@ async def test_an_inherited_test_has_an_id_that_pytest_takes(project, monkeypatc
     }
     played = await play(lay_out(project, PYTEST | files), bash("echo '# Sums.' >> calc.py"), retries=0)
     assert [failure.id for failure in played.judgement.old] == ["tests/test_calc.py::TestInts::test_it"]
+
+
+async def test_an_installed_file_counts_as_edited_from_the_very_start_of_the_turn(project):
+    """File times advance in ticks, so the start and a write often share one."""
+    installed = lay_out(project, {"node_modules/runner/index.js": ""}) / "node_modules/runner/index.js"
+    with Session(project) as session:
+        for _ in range(100):
+            session.checking.begin_turn()
+            installed.write_text("before")
+            since_ns = (await session.checking.base()).moment.ns
+            assert edited_installs(project, ["node_modules"], since_ns) == []
+            installed.unlink()
+            installed.write_text("after")
+            assert edited_installs(project, ["node_modules"], since_ns) == ["node_modules/runner/index.js"]

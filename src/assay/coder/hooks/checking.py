@@ -6,7 +6,6 @@ The judging itself is `checks.verdict.judge`. It is imported on first use, so th
 from __future__ import annotations
 
 import inspect
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -150,9 +149,13 @@ class Checking(Hook):
         """Fix the turn's base and its checks now, unless that is done."""
         if self._turn.base:
             return self._turn.base
+        from assay.workspace.snapshots.left_out import file_time
+
         self.runner.cache.expire_failures()
         tree = await self.runner.tree()
-        return await self.start_from(tree, await in_thread(lambda: self.checks), time.time_ns())
+        # File times lag behind the clock, and whatever is written from here on must count as later than the base.
+        checks, since_ns = await in_thread(lambda: (self.checks, file_time(exact=True) - 1))
+        return await self.start_from(tree, checks, since_ns)
 
     async def start_from(self, tree: str, checks: Sequence[Check], since_ns: int) -> Base:
         """Make a tree the turn's base, unless it has one. Another process may have taken it, at `since_ns`."""
