@@ -5,6 +5,14 @@ import pytest
 
 _PROVIDER_PREFIXES = ("ASSAY_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_")
 _PROVIDER_PREFIXES += ("COMPATIBLE_", "AWS_", "AZURE_", "CLOUD_ML_")
+_SLOW_AFTER = (
+    "checks.tampering.detect.QUICK_SECONDS",
+    "checks.verdict.flaky.WORTH_NARROWING_SECONDS",
+    "checks.run.targets.WORTH_NARROWING_SECONDS",
+    "checks.suspects.WHOLE_SUITE_SECONDS",
+    "coder.hooks.recording.SLOW_SECONDS",
+    "workspace.git_status.MAX_SECONDS",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +30,13 @@ def isolated_user(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
     return home
+
+
+@pytest.fixture(autouse=True)
+def any_speed(monkeypatch):
+    """Assay works differently where something is slow. A test that wants that sets the threshold itself."""
+    for threshold in _SLOW_AFTER:
+        monkeypatch.setattr(f"assay.{threshold}", 60)
 
 
 @pytest.fixture

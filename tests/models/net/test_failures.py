@@ -269,6 +269,6 @@ async def test_an_event_of_any_shape_gives_a_usable_reply_or_a_model_error(kind,
 
 
 async def test_a_missing_page_is_not_read_without_end():
-    with ChatServer(pages={"/v1/models": Raw(itertools.repeat(b"x" * 4096), 404)}) as server:
-        with pytest.raises(failures.ServiceError, match="has nothing at /models"):
-            await endpoint.Endpoint(server.url).fetch("/models")
+    pages = {"/v1/models": Raw(itertools.repeat(b"x" * 4096), 404)}
+    with ChatServer(pages=pages) as server, pytest.raises(failures.ServiceError, match="has nothing at /models"):
+        await endpoint.Endpoint(server.url).fetch("/models")
