@@ -22,3 +22,7 @@ VENDORED = frozenset({"vendor", "third_party"})
 
 # What a quick look round a project, as for its manifests, does not enter.
 SKIPPED = GENERATED | LIKELY_PACKAGES | LIKELY_OUTPUT | VENDORED
+
+# What a folder holds if, whatever its name, it is a Python environment or a build's output.
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+BUILD_MARKERS = frozenset({"CACHEDIR.TAG", "CMakeCache.txt", "meson-info"})

@@ -1,6 +1,7 @@
 """What the checks keep between processes. No run fails because such a file is lost, damaged or cannot be written."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,3 +26,9 @@ def save(path: Path, own_format: int, record: dict[str, Any]) -> None:
     with suppress(OSError):
         places.private_dir(path.parent)
         places.write_whole(path, json.dumps({"format": own_format, **record}).encode())
+
+
+def keep_newest(folder: Path, count: int) -> None:
+    with suppress(OSError):
+        for path in sorted(folder.iterdir(), key=os.path.getmtime)[:-count]:
+            path.unlink()

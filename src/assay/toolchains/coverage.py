@@ -84,6 +84,10 @@ class Measurement(NamedTuple):
     folder: Path
     is_test: Callable[[str], bool]
 
+    def real_paths(self) -> dict[str, str]:
+        """Each watched file, by the path that a compiler or an interpreter gives it."""
+        return {str((self.base / path).resolve()): path for path in self.watch}
+
 
 class Meter(ABC):
     """Measures through the environment, so that it also sees the tests that a Makefile or a script runs."""

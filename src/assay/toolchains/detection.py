@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from assay.folders import ENVIRONMENT_MARKERS
 from assay.toolchains.check import KINDS, Check, Kind
 from assay.toolchains.commands import understand
 from assay.toolchains.enclosing import is_aside, top_of
@@ -148,7 +149,7 @@ def survey(root: Path) -> list[str]:
                 entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing)
         except OSError:
             continue
-        if prefix and any(name in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG") for name, _ in entries):
+        if prefix and any(name in ENVIRONMENT_MARKERS or name == "CACHEDIR.TAG" for name, _ in entries):
             continue
         for name, is_folder in entries:
             if not is_folder:

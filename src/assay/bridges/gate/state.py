@@ -1,13 +1,11 @@
 """What the gate remembers of one conversation, since each call of the hook is a new process."""
 
 import hashlib
-import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from assay import places
-from assay.checks.state_files import load, save
+from assay.checks.state_files import keep_newest, load, save
 
 FORMAT = 1
 MAX_CONVERSATIONS = 200
@@ -38,9 +36,8 @@ def save_state(session: str, state: State) -> None:
     path = _path(session)
     is_new = not path.exists()
     save(path, FORMAT, state._asdict())
-    with suppress(OSError):
-        for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-MAX_CONVERSATIONS] if is_new else ():
-            old.unlink()
+    if is_new:
+        keep_newest(path.parent, MAX_CONVERSATIONS)
 
 
 def _path(session: str) -> Path:

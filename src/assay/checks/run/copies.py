@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from assay.checks.run.execute import Site
-from assay.folders import GENERATED
+from assay.folders import BUILD_MARKERS, ENVIRONMENT_MARKERS, GENERATED
 from assay.toolchains.check import Check
 from assay.toolchains.enclosing import top_of
 from assay.toolchains.registry import toolchains
@@ -45,7 +45,7 @@ def make_copy(
     for path, content in replaced.items():
         _replace(base, path, content)
     for path in sorted(workspace.snapshots.left_out):
-        if _is_plain_folder(base, (base / path).parent) and not os.path.lexists(base / path):
+        if _is_folder_inside(base, (base / path).parent) and not os.path.lexists(base / path):
             with suppress(OSError):
                 _bring(root / path, base / path, copy)
     if top != root:
@@ -110,11 +110,11 @@ def _around(folder: Path, leave: Container[Path], enter: Callable[[Path], bool])
 
 
 def _is_generated(folder: Path) -> bool:
-    markers = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private")
+    markers = ENVIRONMENT_MARKERS | BUILD_MARKERS
     return folder.name in GENERATED or any(os.path.exists(folder / name) for name in markers)
 
 
-def _is_plain_folder(base: Path, folder: Path) -> bool:
+def _is_folder_inside(base: Path, folder: Path) -> bool:
     return folder.is_dir() and folder.resolve().is_relative_to(base)
 
 

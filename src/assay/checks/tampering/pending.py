@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from assay import places
 from assay.checks.change import Change
-from assay.checks.state_files import load, save
+from assay.checks.state_files import keep_newest, load, save
 from assay.checks.tampering.edits import changed_tests, edit_of
 from assay.checks.tampering.originals import Originals, find_originals
 from assay.toolchains import layout
@@ -137,9 +137,7 @@ class _PendingFile:
             key: {path: _text(old) for path, old in files.items()} for key, files in vars(pending.originals).items()
         }
         save(self._path, FORMAT, groups | {"left_as": pending.left_as, "running_since": running_since})
-        with suppress(OSError):
-            for path in sorted(self._path.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-MAX_CONVERSATIONS]:
-                path.unlink()
+        keep_newest(self._path.parent, MAX_CONVERSATIONS)
 
 
 def _digest(data: bytes | None) -> str:

@@ -18,7 +18,7 @@ from assay.checks.tampering.findings import Review
 from assay.checks.verdict.decide import Facts, judgement_of
 from assay.checks.verdict.flaky import confirm, confirm_on_copy
 from assay.checks.verdict.foresee import start_ahead
-from assay.checks.verdict.judgement import Judgement
+from assay.checks.verdict.judgement import NO_CHECK, Judgement
 from assay.core.events import Emit
 from assay.core.threads import in_thread
 from assay.toolchains import layout
@@ -27,8 +27,6 @@ from assay.toolchains.scope import covers, had_tests
 from assay.wording import listed, plural
 
 SLOW_SECONDS = 30
-
-NO_CHECK = "No check is known for this project. Name one with --check, or under [checks] in assay.toml."
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from assay.toolchains.check import Check, Failure
 Verdict: TypeAlias = Literal["verified", "unchanged", "unchecked", "failed", "suspect"]
 
 MAX_LISTED = 200
+NO_CHECK = "No check is known for this project. Name one with --check, or under [checks] in assay.toml."
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, TextIO, cast
 
 from assay.checks.change import Base, Change, with_new_projects
 from assay.checks.run.runner import CheckRunner
-from assay.checks.verdict.judge import NO_CHECK, Rules, judge
-from assay.checks.verdict.judgement import Judgement
+from assay.checks.verdict.judge import Rules, judge
+from assay.checks.verdict.judgement import NO_CHECK, Judgement
 from assay.cli.commands.run import run_until_signalled
 from assay.cli.progress import Progress
 from assay.cli.pull_requests import WithoutCommands, annotations, markdown

@@ -2,14 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from assay.toolchains.brackets import closing
 from assay.toolchains.check import Failure
-from assay.toolchains.gcov import GcovMeter
 from assay.toolchains.manifests import Folder, Project
+from assay.toolchains.native.coverage import GcovMeter
 from assay.toolchains.output.findings import message_of, places
 from assay.toolchains.output.junit import Case
 from assay.toolchains.toolchain import Toolchain
@@ -108,6 +108,11 @@ def make_build_folder(folder: str) -> str:
     tag = "Signature: 8a477f597d28d172789f06886806bc55"
     marks = f"echo '*' >{folder}/.gitignore && echo '{tag}' >{folder}/CACHEDIR.TAG"
     return f"[ -e {folder} ] || {{ mkdir -p {folder} && {marks}; }}; "
+
+
+def names_a_source(targets: Sequence[str]) -> bool:
+    """Nothing says which tests a source file holds, so such a target needs the whole suite."""
+    return any(target.endswith((".c", ".cc", ".cpp", ".cxx")) for target in targets)
 
 
 def printed_failure(test: str, case: Case) -> Failure:

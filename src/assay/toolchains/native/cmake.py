@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from assay.toolchains.check import Check, Failure, Outcome
 from assay.toolchains.manifests import Folder, Project
-from assay.toolchains.native import OTHER_MANIFESTS, BuildSystem, make_build_folder, printed_failure
+from assay.toolchains.native import OTHER_MANIFESTS, BuildSystem, make_build_folder, names_a_source, printed_failure
 from assay.toolchains.output.findings import Findings
 from assay.toolchains.output.junit import Case, read_junit
 from assay.toolchains.toolchain import Copy, Launch, Runner, Words
@@ -31,10 +31,7 @@ def _read_report(report: BinaryIO) -> Findings:
 
 
 def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
-    """Nothing says which tests a source file holds."""
-    if any(re.search(r"\.(c|cc|cpp|cxx)$", target) for target in targets):
-        return arguments
-    return [*arguments, "-R", f"^({any_name(targets)})$"]
+    return arguments if names_a_source(targets) else [*arguments, "-R", f"^({any_name(targets)})$"]
 
 
 def _options(cache: str) -> str:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from assay.toolchains.check import Check
 from assay.toolchains.manifests import Folder, Project
-from assay.toolchains.native import OTHER_MANIFESTS, BuildSystem, make_build_folder, printed_failure
+from assay.toolchains.native import OTHER_MANIFESTS, BuildSystem, make_build_folder, names_a_source, printed_failure
 from assay.toolchains.native.cmake import CMake
 from assay.toolchains.output.findings import Findings
 from assay.toolchains.output.junit import read_junit
@@ -24,8 +24,7 @@ def _read_report(report: BinaryIO) -> Findings:
 
 
 def _narrow(arguments: Words, targets: Sequence[str]) -> Words:
-    """Nothing says which tests a source file holds."""
-    return arguments if any(re.search(r"\.(c|cc|cpp|cxx)$", target) for target in targets) else [*arguments, *targets]
+    return arguments if names_a_source(targets) else [*arguments, *targets]
 
 
 class Meson(BuildSystem):

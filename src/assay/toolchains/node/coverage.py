@@ -26,7 +26,7 @@ class NodeMeter(Meter):
     def instrument(self, command: str, run: Measurement) -> str:
         files = {
             real: {"length": Path(real).read_bytes().count(b"\n") + 1, "statements": dict(run.watch[path])}
-            for real, path in _real_paths(run).items()
+            for real, path in run.real_paths().items()
         }
         (run.folder / "watch.json").write_text(json.dumps({"base": str(run.base.resolve()), "files": files}))
         probe = shutil.copyfile(Path(__file__).with_name("probe.cjs"), run.folder / "probe.cjs")
@@ -34,7 +34,7 @@ class NodeMeter(Meter):
         return f'export NODE_OPTIONS={option}" $NODE_OPTIONS"; {intercept(run, {"node": _NODE})}{command}'
 
     def read(self, run: Measurement, output: Sequence[str]) -> Coverage:
-        paths, coverage = _real_paths(run), Coverage.of_nothing(run.watch)
+        paths, coverage = run.real_paths(), Coverage.of_nothing(run.watch)
         prefix = f"{run.base.resolve()}/"
         # Whether each of the project's scripts had a source map.
         scripts: dict[str, bool] = {}
@@ -43,15 +43,18 @@ class NodeMeter(Meter):
             tests, ran = set(), []
             for kind, file, value in _entries(log):
                 if kind == "script":
-                    scripts[script := file.removeprefix(prefix)] = bool(value)
-                    tests |= {script} if run.is_test(script) else set()
+                    script = file.removeprefix(prefix)
+                    scripts[script] = bool(value)
+                    if run.is_test(script):
+                        tests.add(script)
                 elif kind == "moved" and file in paths:
                     moved.add(paths[file])
                 elif file in paths and isinstance(value, list):
                     lines = [line for line in value if isinstance(line, int)]
                     coverage.files[paths[file]].is_loaded = True
                     coverage.files[paths[file]].record(lines, ran=kind == "ran")
-                    ran += [(paths[file], lines)] if kind == "ran" else []
+                    if kind == "ran":
+                        ran.append((paths[file], lines))
             # One process may run many test files, and then each is credited with all that ran.
             for test in tests:
                 for path, lines in ran:
@@ -64,10 +67,6 @@ class NodeMeter(Meter):
                 del coverage.files[path]
                 coverage.unmeasured[path] = _NO_MAP
         return coverage
-
-
-def _real_paths(run: Measurement) -> dict[str, str]:
-    return {str((run.base / path).resolve()): path for path in run.watch}
 
 
 def _entries(log: Path) -> Iterator[tuple[str, str, Any]]:

@@ -58,9 +58,8 @@ def read_node(lines: Sequence[str]) -> Findings:
         return findings
     _read_tap(lines, findings)
     for line in lines:
-        # Tests of different suites may share a name.
-        if (test := _SPEC.match(line)) and findings.outcomes.get(test[2]) != "failed":
-            findings.outcomes[test[2]] = "skipped" if test[3] else "failed" if test[1] == "✖" else "passed"
+        if test := _SPEC.match(line):
+            findings.name(test[2], "skipped" if test[3] else "failed" if test[1] == "✖" else "passed")
     if findings.counts["failed"] and not findings.failures:
         titles = r"✖ (.+) \([\d.]+ms\)$| {2}● (?!Console)(.+)| FAIL {2}(.+)| {2}\d+\) (.+)"
         found = blocks(lines, titles, r"test at |Test Suites:|⎯|[ℹ✔▶] |(PASS|FAIL) ")
@@ -131,8 +130,7 @@ def _read_tap(lines: Sequence[str], findings: Findings) -> None:
         if not (test := _TAP.match(line)):
             continue
         outcome: Outcome = "skipped" if test[4] else "passed" if test[2] == "ok" else "failed"
-        if findings.outcomes.get(test[3]) != "failed":
-            findings.outcomes[test[3]] = outcome
+        findings.name(test[3], outcome)
         if outcome == "failed":
             fields = _yaml_fields(lines[index + 1 : index + MAX_BLOCK_LINES], len(test[1]) + 2)
             if fields.get("failureType") != ["subtestsFailed"]:

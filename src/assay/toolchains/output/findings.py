@@ -33,6 +33,10 @@ class Findings:
 
     def record(self, test: str, outcome: Outcome) -> None:
         self.counts[outcome] += 1
+        self.name(test, outcome)
+
+    def name(self, test: str, outcome: Outcome) -> None:
+        """For a test that the runner's totals count already. Of tests that share a name, a failure stands."""
         if self.outcomes.get(test) != "failed":
             self.outcomes[test] = outcome
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from assay.errors import ToolError
+from assay.folders import ENVIRONMENT_MARKERS
 from assay.places import system_cache, user_folder
 from assay.toolchains.check import Check
 from assay.toolchains.manifests import Folder, Project
 from assay.toolchains.output.findings import Findings
 from assay.toolchains.python.coverage import PythonMeter
-from assay.toolchains.python.detection import TEST_FILES, python_checks
+from assay.toolchains.python.detection import EXTENSION_MODULE, TEST_FILES, python_checks
 from assay.toolchains.python.environment import find_python, own_venv
 from assay.toolchains.python.freshness import drop_doubtful_bytecode, mypy_cache, outdate_extensions
 from assay.toolchains.python.output import pytest_was_stopped, read_pytest, read_unittest
@@ -164,7 +165,7 @@ class Python(PackageToolchain):
         }
 
     def bring(self, source: Path, target: Path, copy: Copy) -> bool:
-        if (source / "pyvenv.cfg").exists() or (source / "conda-meta").exists():
+        if any((source / marker).exists() for marker in ENVIRONMENT_MARKERS):
             target.symlink_to(source)
             return True
         return source.suffix == ".pyc" or source.name in (".tox", ".nox")
@@ -175,7 +176,7 @@ class Python(PackageToolchain):
         return {"MYPY_CACHE_DIR": str(mypy_cache(changes))}
 
     def loaded_binaries(self, root: Path, left_out: Collection[str]) -> Iterator[Path]:
-        yield from (root / path for path in left_out if re.search(r"\.(cpython-[^/]*|abi3|pypy[^/]*)\.so$", path))
+        yield from (root / path for path in left_out if EXTENSION_MODULE.search(path))
         # maturin and its like put the module among the installed packages.
         name, venv = Folder(root).value("pyproject.toml", "project", "name"), own_venv(root, root)
         if venv and isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name):

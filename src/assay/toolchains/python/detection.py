@@ -14,6 +14,7 @@ from assay.toolchains.python.stated import Stated, stated_commands
 
 TEST_FILES = r"(?:test_[^/]*|[^/]*_test|tests?)\.py"
 NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
+EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3|pypy[^/]*)\.so$")
 MAX_TEST_FILES_READ = 30
 
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py")
@@ -40,7 +41,7 @@ def python_checks(project: Project) -> Iterator[Check]:
 
 
 def _built_in_place(project: Project) -> bool:
-    has_binaries = any(re.search(r"\.(cpython-[^/]*|abi3|pypy[^/]*)\.so$", path) for path in project.files)
+    has_binaries = any(EXTENSION_MODULE.search(path) for path in project.files)
     return has_binaries and project.has("setup.py") and any(path.endswith(NATIVE_SOURCES) for path in project.files)
 
 

@@ -31,7 +31,7 @@ class RustMeter(Meter):
         profiles = written(run.folder, "*.profraw")
         if not profiles:
             return Coverage.failed(run.watch, _NOT_SEEN)
-        paths = {str((run.base / path).resolve()): path for path in run.watch}
+        paths = run.real_paths()
         changed_at = {real: os.stat(real).st_mtime_ns for real in paths}
         coverage, found_any = Coverage.of_nothing(run.watch), False
         try:

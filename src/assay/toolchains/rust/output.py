@@ -23,8 +23,8 @@ def read_cargo(lines: Sequence[str]) -> Findings:
         elif line.startswith("test result: "):
             unfinished -= 1
             findings.add_totals(line, _WORDS | {"ignored": "skipped"})
-        elif (test := _TEST.match(line)) and findings.outcomes.get(_test_id(test[1])) != "failed":
-            findings.outcomes[_test_id(test[1])] = _WORDS.get(test[2], "skipped")
+        elif test := _TEST.match(line):
+            findings.name(_test_id(test[1]), _WORDS.get(test[2], "skipped"))
     findings.cut_short = unfinished > 0
     # Each target that includes a file reports its errors again.
     findings.failures = list(dict.fromkeys(findings.failures))

@@ -39,8 +39,6 @@ ROLE_BY_NAME: dict[str, Role] = {
     **dict.fromkeys(folders.BUILD_OUTPUT | {"CMakeFiles"}, "built"),
 }
 
-_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
-_BUILD_MARKERS = frozenset({"CACHEDIR.TAG", "CMakeCache.txt", "meson-info"})
 # All that Python's environments and Cargo put beside their markers.
 _MADE_WITH_MARKER = re.compile(
     r"pyvenv\.cfg|conda-meta|CACHEDIR\.TAG|\.(gitignore|lock|Python|rustc_info\.json|DS_Store)|s?bin|Scripts|[Ll]ib(64)?"
@@ -120,8 +118,8 @@ class Rules:
     def role_of_folder(self, name: str, names: Collection[str], beside_manifest: bool, ignored: bool) -> Role:
         """Before its size is looked at. A marker or a manifest proves nothing about a folder that holds source."""
         is_named_as_output = name in folders.LIKELY_OUTPUT or name.startswith("cmake-build-")
-        is_environment = not _ENVIRONMENT_MARKERS.isdisjoint(names)
-        is_marked = is_environment or not _BUILD_MARKERS.isdisjoint(names)
+        is_environment = not folders.ENVIRONMENT_MARKERS.isdisjoint(names)
+        is_marked = is_environment or not folders.BUILD_MARKERS.isdisjoint(names)
         if (is_marked or beside_manifest) and not any(map(is_source, names)):
             is_configured = "CMakeFiles" in names or "meson-info" in names
             if ignored or is_named_as_output or is_configured or all(map(_MADE_WITH_MARKER.fullmatch, names)):

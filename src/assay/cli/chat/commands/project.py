@@ -4,6 +4,7 @@ from rich.text import Text
 
 from assay.checks.evidence.gutter import LEGEND, MarkedLine, marked_diff
 from assay.checks.verdict.feedback import missing_tests
+from assay.checks.verdict.judgement import NO_CHECK
 from assay.checks.verdict.saved import last_verdict
 from assay.cli.chat import turns
 from assay.cli.chat.chat import Chat
@@ -32,7 +33,7 @@ State only what you have seen, and change no other file."""
 
 async def check(chat: Chat, _: str) -> None:
     if not await chat.coder.known_checks():
-        raise UsageError("No check is known for this project. Give --check CMD, or set [checks] in assay.toml.")
+        raise UsageError(NO_CHECK)
     judgement = await chat.coder.acheck()
     chat.view.transcript.receipt(judgement_receipt(judgement))
     if judgement.verdict in ("failed", "suspect"):

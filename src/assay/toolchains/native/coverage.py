@@ -32,7 +32,7 @@ _NO_READER = "Neither gcov nor llvm-cov is installed. Install the one that goes 
 
 
 class GcovMeter(Meter):
-    languages = ("c", "cpp")
+    languages = ("c",)
     needs_copy = True
 
     def instrument(self, command: str, run: Measurement) -> str:
@@ -57,7 +57,7 @@ class GcovMeter(Meter):
             return Coverage.failed(run.watch, _NOT_BUILT)
         if not shutil.which("gcov") and not shutil.which("llvm-cov"):
             return Coverage.failed(run.watch, _NO_READER)
-        paths = {str((run.base / path).resolve()): path for path in run.watch}
+        paths = run.real_paths()
         coverage = Coverage.of_nothing(run.watch)
         folder, path = "", None
         for report in written(run.folder, "report"):
