@@ -5,7 +5,17 @@ import shutil
 from typing import TYPE_CHECKING, TextIO
 
 from assay.checks.results import CheckFinished, CheckStarted
-from assay.cli.text import FAILED, NEUTRAL, PASSED, mark_of, mark_of_check, one_line, printable, trying_again
+from assay.cli.text import (
+    FAILED,
+    NEUTRAL,
+    PASSED,
+    check_title,
+    mark_of,
+    mark_of_check,
+    one_line,
+    printable,
+    trying_again,
+)
 from assay.core import events
 from assay.core.messages import AssistantMessage
 from assay.wording import plural
@@ -51,15 +61,10 @@ class Progress:
                     self.diff(self._diffs.pop(0), MAX_DIFF_LINES, "    ")
                 if self._verbose:
                     self.line("\n".join(f"    {line}" for line in result.text.splitlines()), "dim")
-            case CheckStarted(command=command):
-                self.status(f"check {command}")
-            case CheckFinished(_, command, ok, summary, seconds, against):
-                self._outcome(
-                    mark_of_check(ok, against, event.is_skipped),
-                    f"check {command}" + (f" on {against}" if against else ""),
-                    summary,
-                    seconds,
-                )
+            case CheckStarted():
+                self.status(check_title(event))
+            case CheckFinished(_, _, ok, summary, seconds, against):
+                self._outcome(mark_of_check(ok, against, event.is_skipped), check_title(event), summary, seconds)
                 for failure in event.failures[:3] if not against else ():
                     self.line(f"    {one_line(failure, self._width - 5)}", "dim")
             case events.Notice(text, warning):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from assay.wording import shortened
 
 if TYPE_CHECKING:
+    from assay.checks.results import CheckFinished, CheckStarted
     from assay.core.events import ToolFinished
 
 PASSED, FAILED, NEUTRAL = "✓", "✗", "•"
@@ -48,6 +49,13 @@ def mark_of(event: "ToolFinished") -> str:
     if event.result.is_error:
         return FAILED
     return NEUTRAL if event.traits.runs_checks else PASSED
+
+
+def check_title(check: "CheckStarted | CheckFinished") -> str:
+    title = f"check {check.command}"
+    if folder := check.name.partition(" ")[2]:
+        title += f" in {folder}"
+    return f"{title} on {check.against}" if check.against else title
 
 
 def mark_of_check(ok: bool, against: str, is_skipped: bool) -> str:

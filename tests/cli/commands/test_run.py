@@ -185,3 +185,9 @@ def test_the_evidence_under_a_diff_says_which_changes_it_is_for(assay):
     assert assay("diff", "--evidence", "--stat").stdout.endswith("(-)\nno_code\n")
     whole = assay("diff", "--evidence", "--conversation").stdout
     assert "answer.txt" in whole and whole.endswith("For the last turn's changes only: no_code\n")
+
+
+def test_progress_tells_the_checks_of_two_projects_apart(assay, project):
+    lay_out(project, {f"{name}/Makefile": "test:\n\ttrue\n" for name in ("api", "web")})
+    shown = assay("check").stderr
+    assert "check make test in api" in shown and "check make test in web" in shown

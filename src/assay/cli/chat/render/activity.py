@@ -7,7 +7,7 @@ from rich.text import Text
 
 from assay.checks.results import CheckFinished, CheckStarted
 from assay.cli.chat.render.printer import fitted, styled
-from assay.cli.text import duration
+from assay.cli.text import check_title, duration
 from assay.coder.subagents import SubagentEvent
 from assay.core.events import Event, Finished, Progress, ToolFinished, ToolOutput, ToolStarted
 from assay.escapes import strip_escapes
@@ -18,8 +18,6 @@ MAX_OUTPUT_ROWS = 5
 MAX_OUTPUT_CHARS = 4_000
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 TICK_SECONDS = 0.125
-
-
 MAX_LIVE_ITEMS = 6
 
 _LOOKS = {
@@ -93,15 +91,6 @@ class Activity:
             return [_progress_row(self._progress)]
         jobs = list(self._jobs.values()) or ([self._whole] if self._whole else [])
         return [row for job in jobs for row in job.rows(width)]
-
-
-def check_title(check: CheckStarted | CheckFinished) -> str:
-    folder = check.name.partition(" ")[2]
-    return (
-        f"check {check.command}"
-        + (f" in {folder}" if folder else "")
-        + (f" on {check.against}" if check.against else "")
-    )
 
 
 def _progress_row(progress: Progress) -> Text:

@@ -7,11 +7,20 @@ from itertools import islice
 from rich.text import Text
 
 from assay.checks.results import CheckFinished
-from assay.cli.chat.render.activity import check_title
 from assay.cli.chat.render.highlight import diff_lines
 from assay.cli.chat.render.markdown import LineBuffer, MarkdownStream
 from assay.cli.chat.render.printer import Printer, fitted, styled
-from assay.cli.text import FAILED, NEUTRAL, PASSED, duration, mark_of, mark_of_check, one_line, trying_again
+from assay.cli.text import (
+    FAILED,
+    NEUTRAL,
+    PASSED,
+    check_title,
+    duration,
+    mark_of,
+    mark_of_check,
+    one_line,
+    trying_again,
+)
 from assay.coder.receipt import Receipt
 from assay.coder.subagents import SubagentEvent
 from assay.core.events import (
