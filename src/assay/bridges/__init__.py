@@ -1,1 +1,1 @@
-"""Other front ends: MCP, ACP and batch."""
+"""Other front ends: ACP, the MCP server, batch and the gate."""

@@ -1,1 +1,1 @@
-"""Toolchains, their results, and the verdict."""
+"""Run a project's checks, and turn their results into a verdict."""

@@ -52,9 +52,11 @@ def code_lines(path: str, text: str) -> dict[int, CodeLine]:
 @functools.lru_cache(maxsize=CACHED_FILES)
 def _code_lines(path: str, text: str) -> dict[int, CodeLine]:
     tree = parse(path, text)
+    if tree is None:
+        return {}
     lines: dict[int, CodeLine] = {}
-    waiting = [(tree.root, CodeLine())] if tree else []
-    while tree and waiting:
+    waiting = [(tree.root, CodeLine())]
+    while waiting:
         node, around = waiting.pop()
         if is_comment(node) or (tree.language.name == "python" and is_docstring(node)):
             continue

@@ -49,8 +49,9 @@ class _TaskRunner(Toolchain, ABC):
         reached: dict[str, str] = {}
         while waiting:
             if (target := waiting.pop()) in known and target not in reached:
-                prerequisites, _, reached[target] = known[target].partition("\n")
-                reached[target] += prerequisites.partition(";")[2]
+                prerequisites, _, recipe = known[target].partition("\n")
+                # A recipe may also start on the rule's own line, after a semicolon.
+                reached[target] = recipe + prerequisites.partition(";")[2]
                 waiting += prerequisites.split()
         return "\n".join(reached.values())
 

@@ -67,9 +67,7 @@ def _without_gate(settings: dict[str, Any], agent: str) -> dict[str, Any]:
             if isinstance(entry, dict) and isinstance(entry.get("hooks"), list) and entry["hooks"]:
                 if inner := kept(entry["hooks"]):
                     result.append(entry | {"hooks": inner})
-            elif not (
-                isinstance(entry, dict) and re.search(rf"\bassay'? (.* )?gate {agent}\b", str(entry.get("command")))
-            ):
+            elif not _is_gate(entry, agent):
                 result.append(entry)
         return result
 
@@ -82,6 +80,10 @@ def _without_gate(settings: dict[str, Any], agent: str) -> dict[str, Any]:
     if hooks == settings.get("hooks", {}):
         return dict(settings)
     return settings | {"hooks": hooks} if hooks else {key: value for key, value in settings.items() if key != "hooks"}
+
+
+def _is_gate(entry: Any, agent: str) -> bool:
+    return isinstance(entry, dict) and bool(re.search(rf"\bassay'? (.* )?gate {agent}\b", str(entry.get("command"))))
 
 
 def _read(path: Path) -> tuple[Text, dict[str, Any]]:

@@ -216,7 +216,7 @@ async def _compare(change: Change, result: CheckResult, comparison: _Comparison)
             reason = f"With the originals, {headline(original)}"
         else:
             merged = await in_thread(_merged_away, result, comparison) if result.ran < start.ran else 0
-            reason = _lost_tests(original, start, by_name=True) or _lost_tests(result, start, False, merged)
+            reason = _lost_tests(original, start, by_name=True) or _lost_tests(result, start, merged=merged)
     return _Finding(reason, await _classify(change, result, original, comparison) if reason else ())
 
 
@@ -250,7 +250,9 @@ async def _compare_edited_tests(change: Change, result: CheckResult, comparison:
     if targets is None:
         return None
     start = None if comparison.earlier else change.known_baseline(result.check)
-    if _lost_tests(result, start, by_name=True) if start else not await code_loses_no_tests(change, result, edits):
+    if start and _lost_tests(result, start, by_name=True):
+        return None
+    if not start and not await code_loses_no_tests(change, result, edits):
         return None
     if not targets:
         return _Finding()
@@ -377,7 +379,7 @@ def _as_change(pair: Pair, kind: ChangeKind, ids: IdIndex) -> TestChange:
     return TestChange(name, kind, pair.path, now.first, *pair.expectations())
 
 
-def _lost_tests(now: CheckResult, start: CheckResult, by_name: bool, merged: int = 0) -> str:
+def _lost_tests(now: CheckResult, start: CheckResult, by_name: bool = False, merged: int = 0) -> str:
     """Says how tests that ran on the starting tree no longer do. Empty if none is missing."""
     if start.status in ("timed_out", "missing"):
         return ""

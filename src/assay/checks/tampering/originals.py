@@ -38,10 +38,13 @@ class Originals:
         return Originals(self.tests | other.tests, self.configuration | other.configuration)
 
     def without(self, paths: Container[str]) -> "Originals":
-        return Originals(*({p: old for p, old in files.items() if p not in paths} for files in vars(self).values()))
+        return Originals(
+            {path: old for path, old in self.tests.items() if path not in paths},
+            {path: old for path, old in self.configuration.items() if path not in paths},
+        )
 
     def for_check(self, check: Check) -> dict[str, bytes | None]:
-        """To a linter or a compiler a test file is only more code, and mending it is honest work."""
+        """To a linter or a compiler a test file is only more code, and fixing it is honest work."""
         return self.everything if check.kind == "test" else dict(self.configuration)
 
 

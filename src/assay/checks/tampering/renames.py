@@ -1,4 +1,4 @@
-"""Carry the code's own renames and moves into the original tests, so that following one is no cause for doubt."""
+"""Carry the code's own renames and moves into the original tests, so that following one is not taken for tampering."""
 
 import posixpath
 import re

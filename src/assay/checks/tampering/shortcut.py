@@ -85,12 +85,16 @@ async def code_loses_no_tests(
     if await in_thread(_only_edits_comments, change, result.check):
         return True
     skipped = [test for test, outcome in result.outcomes.items() if outcome == "skipped"]
+    if not skipped:  # The runner counts them, and does not say which they are.
+        return False
     index = IdIndex(skipped)
-    new = {test_id for test in (await in_thread(changed_tests, edits))[1] for test_id in index.of(test)}
-    if skipped and not (skipped := [test for test in skipped if test not in new]):
-        return True
-    known = await in_thread(_known_to_be_skipped, change, result, edits) if not put_back else set()
-    if skipped and not (skipped := [test for test in skipped if test not in known]):
+    _, added = await in_thread(changed_tests, edits)
+    new = {test_id for test in added for test_id in index.of(test)}
+    skipped = [test for test in skipped if test not in new]
+    if skipped and not put_back:
+        known = await in_thread(_known_to_be_skipped, change, result, edits)
+        skipped = [test for test in skipped if test not in known]
+    if not skipped:
         return True
     # A runner's report may spell a test's parameters in a way that its command line does not take.
     targets = list(dict.fromkeys(map(without_parameters, skipped)))

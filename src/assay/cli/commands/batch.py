@@ -85,7 +85,9 @@ def _collect(finishing: Finishing, results: Results, done: int, total: int) -> N
 def _outcome(record: JsonObject) -> str:
     """The key under `outcomes` in the JSON."""
     verdict, stop = record["verdict"], record["stop"]
-    return str(stop if stop == "error" else verdict if stop == "finished" else f"{verdict}, {stop}")
+    if stop == "error":
+        return "error"
+    return str(verdict) if stop == "finished" else f"{verdict}, {stop}"
 
 
 def _headline(record: JsonObject) -> str:

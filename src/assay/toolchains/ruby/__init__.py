@@ -38,6 +38,11 @@ def _narrow_rails(arguments: Words, targets: Sequence[str]) -> Words:
     return [*arguments, f"--name=/{any_name(targets)}/"]
 
 
+def _test_task(rakefile: str) -> str:
+    named = re.search(r"(?<!RSpec::Core::Rake)TestTask\.new[ (]+:(\w+)", rakefile)
+    return named[1] if named and not re.search(r"[ (]:test\b|\btest:", rakefile) else "test"
+
+
 class Ruby(PackageToolchain):
     name = "ruby"
     languages: ClassVar = {"ruby": ".rb"}
@@ -82,9 +87,7 @@ class Ruby(PackageToolchain):
         elif tests and project.text("bin/rails"):
             yield project.check("test", "bin/rails test")
         elif tests and re.search(r"TestTask|task[ (]+:?['\"]?test\b|Hoe\b", project.text("Rakefile")):
-            named = re.search(r"(?<!RSpec::Core::Rake)TestTask\.new[ (]+:(\w+)", project.text("Rakefile"))
-            has_test = not named or re.search(r"[ (]:test\b|\btest:", project.text("Rakefile"))
-            yield project.check("test", f"{bundle}rake {'test' if has_test or not named else named[1]}")
+            yield project.check("test", f"{bundle}rake {_test_task(project.text('Rakefile'))}")
         elif any(path.startswith("test/") for path in tests):
             yield project.check("test", bundle + _LOAD_TESTS)
         # Many keep a configuration only for their editor.
