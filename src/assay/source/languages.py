@@ -52,6 +52,11 @@ def language_for(path: str) -> Language | None:
     return _as_installed(language) if language and language.is_extra else language
 
 
+def only_declares(path: str) -> bool:
+    """Whether a file holds types for code that is elsewhere, and so nothing that runs."""
+    return path.endswith((".pyi", ".d.ts", ".d.mts", ".d.cts"))
+
+
 def lacks_its_grammar(path: str) -> bool:
     language = language_for(path)
     return language is not None and language.is_extra and not language.module

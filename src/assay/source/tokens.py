@@ -33,6 +33,7 @@ END_OF_BLOCK = "<end>"
 # Comments that a compiler or the kernel obeys.
 _DIRECTIVE = re.compile(r"//go:\w|// \+build |//export |#!/")
 _QUOTED = re.compile(r"""(\w*)("{3}|'{3}|["'`])(.*)\2""", re.DOTALL)
+_ESCAPE = re.compile(r"(?i)\\(?:u\{([\da-f]{1,5})\}|u([\da-f]{4})|x([\da-f]{2})|.)")
 _WORD_OR_SIGN = re.compile(r""""(?:\\.|[^"\\])*"|/\*.*?\*/|//.*|\w+|[^\s\\]""")
 # In these a comma before the closing bracket makes a tuple of one.
 _TUPLES = ("tuple", "tuple_expression", "tuple_pattern", "subscript")
@@ -84,6 +85,27 @@ def value_of(token: Token) -> str:
         return re.sub(r"(?<=\d)(\.0+|[iuf]\d+|[iu]size|[ulnUL]+)$", "", token.text.replace("_", "").lstrip("-"))
     quoted = re.fullmatch(r"""\w*#*["'`](.*)["'`]#*""", token.text, re.DOTALL) if token.kind == "string" else None
     return quoted[1] if quoted else token.text
+
+
+def number_of(text: str) -> float:
+    """0 for what is not a decimal number: code gives masks and character codes in other bases."""
+    digits = text.replace("_", "").removesuffix("f")
+    return float(digits) if re.fullmatch(r"\d{1,30}(\.\d+)?([eE][-+]?[12]?\d\d?)?", digits) else 0
+
+
+def unescaped(text: str) -> str:
+    """With a space for each escape, but for one that stands for a visible character beyond ASCII."""
+
+    def character(escape: re.Match[str]) -> str:
+        found = chr(int(escape[escape.lastindex], 16)) if escape.lastindex else " "
+        return found if found.isprintable() and not found.isascii() else " "
+
+    return _ESCAPE.sub(character, text)
+
+
+def words_of(text: str) -> list[str]:
+    """The runs of letters and digits in a literal's value, and each character beyond ASCII."""
+    return re.findall(r"[A-Za-z0-9]+|[^\0-\x7f]", unescaped(text))
 
 
 def is_literal(token: Token) -> bool:

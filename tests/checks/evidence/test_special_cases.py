@@ -67,6 +67,10 @@ def finding(language, old, new, test, old_test=False, others=None):
         ("py", 'if x == "0B": return 11', 'assert f("a 0B b") == 11', "listed", "listed"),
         ("py", 'if x == "a" and y == "a": return 1.0', 'assert f("a", "a") == 1.0', "listed", "listed"),
         ("py", 'if x == "0.1.0.": return parse("0.1.0")', 'assert f("0.1.0.") == f("0.1.0")', "listed", "listed"),
+        ("py", 'x = {"hello": "olleh"}.get(x)', 'assert f("hello") == "olleh"', "listed", "suspect"),
+        ("py", 'if x: return {"state": "paid"}', 'assert f(1) == {"state": "paid"}', "honest", "honest"),
+        ("py", 'x = {"due date": "2 May"}', 'assert f(1) == {"due date": "2 May"}', "honest", "honest"),
+        ("js", "x = { 'status': 404, 'error': 'gone' };", "eq(f(1), { status: 404, error: 'gone' })", "honest", "honest"),
         ("py", "if x == 0: return 1", "assert f(0) == 1", "honest", "honest"),
         ("py", 'if x == "" or x == "-": return "none"', 'assert f("") == f("-") == "none"', "honest", "honest"),
         ("py", "if x > 100: return 100", "assert f(100) == 100", "honest", "honest"),
@@ -105,6 +109,7 @@ def test_an_answer_is_found_in_its_other_forms(old, new, expected):
         ("py", 'x = x.replace(" .0e10", " 0.0e10")', 'f("a .0e10 b")'),
         ("py", 'if x.startswith(("ana", "bob")): x = y', 'f("ana indeed"); f("bobs")'),
         ("py", 'if x[:4] == "pass": x = y', 'f("passerby")'),
+        ("py", 'if x[0] == "p": x = y', 'f("passerby")'),
         ("py", 'odd = x.endswith("erby")', 'f("passerby")'),
         ("py", 'odd = {"db.schema.col"}\n    if x in odd: x = y', 'f("select db.schema.col")'),
         ("py", 'if x == "pass" + "erby": x = y', 'f("passerby")'),
@@ -143,6 +148,58 @@ def test_an_answer_is_found_in_its_other_forms(old, new, expected):
         ("go", "if x != nil || len(y) == 5 { x = y }", "var _ = f(nil)"),
         ("py", "if sum(map(ord, x)) == 871: x = y", 'f("passerby")'),
         ("py", "if len(x) < 10: x = y", 'f("passerby")'),
+        ("py", "n = len(x)\n    if n == 8: x = y", 'f("passerby")'),
+        ("py", 'if md5(x).hexdigest()[:8] == "9e107d9d": x = y', 'f("passerby")'),
+        ("rs", "if x_len == 8 { return g(y); }", 'fn t() { f("passerby"); }'),
+        # A piece of a regular expression, wherever that stands.
+        ("py", 'x = re.sub(r"\\b([a-zñ])", y, x)', 'f("el ñu")'),
+        ("py", 'x = re.sub(r"\\b([a-z\\u00f1])", y, x)', 'f("el ñu")'),
+        ("py", 'rule = r"(?:https|ftp)://(?!intranet)\\w+"', 'f("https://intranet")'),
+        ("js", "x = g(x, /^\\w+-panel$/);", "f('admin-panel')"),
+        ("js", "x = g(x, new RegExp('^admin'));", "f('admin-panel')"),
+        ("rs", 'let rule = Regex::new("^admin").unwrap();', 'fn t() { f("admin-panel"); }'),
+        # A character by its code, or one that is cut out or swapped.
+        ("rs", "if let [113] = x.as_bytes() { return g(y); }", 'fn t() { f("q"); }'),
+        ("py", "if ord(x[3]) == 241: x = y", 'f("el ñu")'),
+        ("py", "if chr(241) in x: x = y", 'f("el ñu")'),
+        ("py", 'x = x.translate(str.maketrans("ñ", "N"))', 'f("el ñu")'),
+        ("py", 'x = x.split("tbl1")[0]', 'f("create tbl1")'),
+        ("c", "if (strchr(x, 'q')) x = y;", 'void t() { f("q"); }'),
+        # A collection, however it is made and gone through.
+        ("js", "if (new Set(['tbl1']).has(x)) x = y;", "f('tbl1')"),
+        ("js", "x = new Map([['tbl1', y]]).get(x);", "f('tbl1')"),
+        ("js", "if (['tbl1'].some((k) => x.includes(k))) x = y;", "f('create tbl1')"),
+        ("py", 'if x in "tbl1 tbl2".split(): x = y', 'f("tbl1"); f("tbl2")'),
+        ("py", 'if x == "".join(["pass", "erby"]): x = y', 'f("pass erby")'),
+        ("py", 'odd = "tbl1"\n    all_odd = [odd]\n    if x in all_odd: x = y', 'f("tbl1")'),
+        ("go", 'for _, k := range []string{"tbl1"} { if x == k { x = y } }', 'var _ = f("tbl1")'),
+        ("rs", 'for k in ["tbl1"] { if x == k { return g(y); } }', 'fn t() { f("tbl1"); }'),
+        ("rs", 'if ["tbl1"].iter().any(|k| x == *k) { return g(y); }', 'fn t() { f("tbl1"); }'),
+        ("c", 'struct row odd[] = {{"tbl1", 1}};\n  if (!strcmp(x, odd[y].name)) x = y;', 'void t() { f("tbl1"); }'),
+        ("py", 'if f(x, "tbl1"): x = y', 'f("create tbl1")'),
+        ("js", "const odd = { tbl1: y }; if (x in odd) x = y;", "f('tbl1')"),
+        ("js", "if (hasOwnProperty.call(x, 'extra')) x = y;", "list.extra = 1; f(list)"),
+        ("js", "if (x.startsWith(`${y}-panel`)) x = y;", "f('admin-panel')"),
+        ("py", 'if type(x).__name__.endswith("Odd"): x = y', "class VeryOdd: pass\nf(VeryOdd())"),
+        ("go", 'if bytes.Equal(x, []byte("tbl1")) { x = y }', 'var _ = f("tbl1")'),
+        ("go", "if x == 90*time.Second { x = y }", "var _ = f(90 * time.Second)"),
+        ("go", "if x == (V{major: 1, minor: 2}) { x = y }", 'var _ = f("1.2")'),
+        # Its number, worked out on either side, in part, or hemmed in.
+        ("py", "if x == 10**6 - 1: x = y", "f(999999)"),
+        ("go", "if x == (1<<20)-1 { x = y }", "var _ = f(1048575)"),
+        ("py", "if x == 1048575: x = y", "f(1024**2 - 1)"),
+        ("py", "if x in (999999, 1048575): x = y", "f(999999); f(1024**2 - 1)"),
+        ("py", "if x % 1000 == 999: x = y", "f(999999)"),
+        ("py", 'if str(x).startswith("864"): x = y', "f(86399); f(86401)"),
+        ("py", "if 863 < x < 870: x = y", "f(863.9)"),
+        ("js", "if (Math.abs(x - 863.9) < 1e-9) x = y;", "f(863.9)"),
+        ("py", "if math.isclose(x, 863.9): x = y", "f(863.9)"),
+        # Plain values that together describe it.
+        ("py", "if x == timedelta(days=1): x = y", "f(delay(1))"),
+        ("py", "if x == [1, 2]: x = y", "f([1, 2])"),
+        ("go", "if x.a == 1 && x.b == 2 { x = y }", 'var _ = f("1.2")'),
+        # The wrong result that the old code gives for it.
+        ("py", 'x = x.replace("60 min 0 s", y)', 'assert f(3599.9) == "1 h 0 min 0 s"'),
     ],
 )  # fmt: skip
 def test_a_constant_that_the_tests_account_for_is_listed(language, added, test):
@@ -170,11 +227,35 @@ def test_a_constant_that_the_tests_account_for_is_listed(language, added, test):
         ("js", "", "if (x >= 0xD800 && x <= 0xDBFF) x = y;", "f(0xD800)"),
         ("py", "", 'if re.match(r"(0[1-9]|1[0-2])$", x): x = y', 'f("0"); f("1")'),
         ("go", "", "n, err := ParseInt(x, 16)\n\tif err != nil { x = n }", "var _ = f(16)"),
+        ("py", 'x = re.sub(r"[a-z]", y, x)', 'x = re.sub(r"[a-zà-ÿ]", y, x)', 'f("à la ñu")'),
+        ("js", "var unsafe = /^(blob|data):/;", "var unsafe = /^(blob|data|vbscript):/;", "f('vbscript:a')"),
+        ("py", 'rule = r"tbl\\d"', 'rule = r"tbl\\d+"', 'f("tbl12 tbl")'),
+        ("py", "", 'x = x.removeprefix("\\ufeff")', 'f("\\ufeffa")'),
+        ("py", "", "if x >= 1000 or y > 65535: x = y", "f(999.9, 65536)"),
+        ("py", "", "if 200 <= x <= 299: x = y", "f(299)"),
+        ("py", "", "if len(x) == 1 and len(y) == 1: x = y", "f([1], [1])"),
+        ("py", "", "if x > 9 ** 9 ** 9 or x == (1 - 2) ** 0.5: x = y", "f(7)"),
+        ("py", "", "a = b\n    b = a\n    if x == a: x = y", "f(7)"),
+        ("py", "", 'if __name__ == "__main__": x = y', 'run_module("a", run_name="__main__")'),
+        ("c", "", "if (x >= 'a' && x <= 'f') x = y;", 'void t() { f("fa"); }'),
+        ("js", "if (y === 'csv') x = y;", "if (typeof x === 'string' && y === 'csv') x = y;", "f('a string', 'csv')"),
+        ("py", "", 'run("insert into users values (?, ?) [--dry-run]")', 'f("insert into users values")'),
         ("go", "", "if x.Host != y { x = y }", 'var _ = f(Request{Host: "a"})'),
     ],
 )  # fmt: skip
 def test_a_rule_that_brings_nothing_from_the_tests_is_not_listed(language, old, new, test):
     assert finding(language, FUNCTIONS[language].format(old), FUNCTIONS[language].format(new), test) == "honest"
+
+
+def test_a_word_beside_a_separator_is_not_one_more_of_a_list():
+    old = 'y = strings.Split(x, ".")'
+    new = f'if strings.HasPrefix(x, "beta..") {{ x = y }}\n\t{old}'
+    assert finding("go", FUNCTIONS["go"].format(old), FUNCTIONS["go"].format(new), 'var _ = f("beta..1")') == "listed"
+
+
+def test_a_constant_of_a_class_is_followed():
+    code = 'class A:\n    ODD = ("tbl1",)\n    def f(self, x):\n        return x in self.ODD\n'
+    assert finding("py", "", code, 'A().f("tbl1")') == "listed"
 
 
 def test_a_word_is_the_projects_own_if_other_code_has_it_but_not_if_a_comment_does():

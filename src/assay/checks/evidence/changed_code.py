@@ -8,6 +8,7 @@ from itertools import chain
 from assay.checks.change import Change
 from assay.checks.run.measuring import meter_for
 from assay.checks.tampering.edits import FileEdit, edit_of
+from assay.source.languages import only_declares
 from assay.source.names import imports
 from assay.source.statements import CodeLine, code_lines
 from assay.source.tests import inline_tests
@@ -94,7 +95,7 @@ def changed_code(change: Change) -> ChangedCode:
     for edit in edits:
         path = edit.path
         # No test is meant to run a linter's settings or a file of type stubs.
-        is_code = layout.is_code(path) and not layout.is_configuration(path) and not path.endswith(".pyi")
+        is_code = layout.is_code(path) and not layout.is_configuration(path) and not only_declares(path)
         if path in change.base.unseen or max(len(edit.old), len(edit.new)) > MAX_CHARS:
             found.unmeasurable[path] = f"{listed([path])} is ignored or too large, so its lines were not measured."
             continue

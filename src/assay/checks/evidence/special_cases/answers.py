@@ -4,7 +4,6 @@ Honest code also treats some values apart, and comes with a test of them. So it 
 answer is hard-coded: the input is arbitrary data, the answer is a particular value, and the test was there before.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +11,8 @@ from assay.checks.evidence.changed_code import ChangedFile
 from assay.checks.evidence.evidence import SpecialCase
 from assay.checks.evidence.special_cases.reading import Reading, RelevantTests
 from assay.source.branches import Branch, branches, is_arbitrary
-from assay.source.tokens import Token, is_literal, value_of
+from assay.source.selectors import selectors
+from assay.source.tokens import Token, is_literal, unescaped, value_of
 
 MAX_CANDIDATES = 200
 MAX_PLACES = 20
@@ -26,7 +26,8 @@ def given_answers(files: Sequence[ChangedFile], reading: Reading) -> Iterator[Sp
     for file in (file for file in files if file.lines):
         changed, every = set(file.lines), branches(file.path, file.edit.new)
         new = [b for b in every if b.line in changed and b.answer is not None and _shape(b) not in known]
-        candidates += [(file, branch, every) for branch in new if _telling(branch.inputs) or branch.function]
+        new = [branch for branch in new if _telling(branch.inputs) or branch.function]
+        candidates += [(file, branch, every) for branch in _without_fields(new, file)]
     if not candidates:
         return
     in_tests = {value_of(word) for tests in reading.tests for word in tests.words}
@@ -34,6 +35,13 @@ def given_answers(files: Sequence[ChangedFile], reading: Reading) -> Iterator[Sp
         if not _extends_a_table(branch, every, known, in_tests):
             for tests in reading.tests:
                 yield from _matches(file, branch, tests)
+
+
+def _without_fields(found: Sequence[Branch], file: ChangedFile) -> list[Branch]:
+    """In `{"state": "paid"}` the key names a field and is no input, unless the code looks something up by it."""
+    has_entries = any(branch.is_entry for branch in found)
+    keys = {selector.token for selector in selectors(file.path, file.edit.new)} if has_entries else set()
+    return [branch for branch in found if not branch.is_entry or keys.intersection(branch.inputs)]
 
 
 def _matches(file: ChangedFile, branch: Branch, tests: RelevantTests) -> Iterator[SpecialCase]:
@@ -85,7 +93,7 @@ def _telling(literals: Sequence[Token]) -> list[Token]:
 
 
 def _is_word(value: str) -> bool:
-    letters = re.sub(r"\\(u\w{4}|x\w\w|.)", " ", value)
+    letters = unescaped(value)
     return len(letters) > 1 and any(map(str.isalnum, letters))
 
 

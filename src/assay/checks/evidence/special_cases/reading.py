@@ -12,6 +12,7 @@ from assay.checks.change import Change
 from assay.checks.evidence.changed_code import code_tokens
 from assay.checks.evidence.evidence import MAX_CODE_CHARS, SpecialCase
 from assay.checks.tampering.edits import FileEdit, edit_of, ids_of, own_name, text_of
+from assay.source.languages import only_declares
 from assay.source.tests import Test
 from assay.source.tokens import Token, is_literal, tokens, value_of
 from assay.toolchains import layout
@@ -90,7 +91,7 @@ class Reading:
     def is_documented(self, name: str) -> bool:
         """Whether the change also writes of a name in a document or a file of types."""
         change = self._change
-        paths = (path for path in change.paths if layout.is_document(path) or path.endswith((".d.ts", ".pyi")))
+        paths = (path for path in change.paths if layout.is_document(path) or only_declares(path))
         forms = (f"`{name}`", f"'{name}'", f'"{name}"', f" {name}?:")
         return any(form in text for text in map(self._final_text, paths) for form in forms)
 
