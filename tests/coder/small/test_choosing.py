@@ -62,7 +62,7 @@ def test_a_guess_that_stops_using_a_value_loses_to_one_that_converts_it(project)
     )
     calls = ["describe(__import__('pathlib').Path('a/b'), 'x') == 'x'", "describe('a/b', 'y') == 'y'"]
     report, code, _ = fix(project, finisher(), wrong, *calls)
-    assert (code, report.verdict) == (wrong.replace("path.split", "str(path).split"), "verified")
+    assert (code, report.verdict) == (wrong.replace("    depth =", "    path = str(path)\n    depth ="), "verified")
 
 
 def test_of_two_passing_parts_of_a_reply_the_one_that_changes_less_is_kept(project):

@@ -11,6 +11,7 @@ from assay.coder.small.guesses import MAX_GUESSES, guesses
 from assay.coder.small.imports import with_imports
 from assay.coder.small.lines import line_edits, sites
 from assay.coder.small.outlines import interface_of, types_for
+from assay.coder.small.patterns.function import Clues
 from assay.coder.small.ranking import Suspect
 from assay.coder.small.splice import smallest_edit
 from assay.coder.small.units import Unit, functions, split
@@ -26,7 +27,7 @@ def suspect(unit):
 
 
 def mutants(unit):
-    return [lines for _, lines in guesses([suspect(unit)])]
+    return [lines for _, (_, lines) in guesses(suspect(unit), Clues())[:MAX_GUESSES]]
 
 
 def one_liner(path, line):

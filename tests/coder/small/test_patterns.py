@@ -44,6 +44,13 @@ def versions(body, message="", around=""):
         ("for c in a:\n    b += c\n    return b", "for c in a:\n    b += c\nreturn b"),
         ("if a:\n    b = 1\ng(b)", "if a:\n    b = 1\n    g(b)"),
         ("a.clear()\nb.extend(a)", "b.extend(a)\na.clear()"),
+        ("return a == 'ON'", "return a.upper() == 'ON'"),
+        ("if a.get(b):\n    g()", "if b in a:\n    g()"),
+        ("return a.__name__", 'return getattr(a, "__name__", repr(a))'),
+        ("return a and b or g()", "return a and (b or g())"),
+        ("g(self.c)", "if self.c is not None:\n    g(self.c)"),
+        ("if a:\n    g()\nelse:\n    b.c = 1", "if a:\n    b.c = 1\n    g()\nelse:\n    b.c = 1"),
+        ("return min(a), max(a)", "a = list(a)\nreturn min(a), max(a)"),
     ],
 )
 def test_a_common_fix_is_tried(wrong, right):
@@ -55,6 +62,12 @@ def test_a_common_fix_is_tried(wrong, right):
     [
         ("IndexError: list index out of range", "return a[0]", "if not a:\n    return None\nreturn a[0]"),
         ("IndexError: x", "if a[1] == b:\n    g()", "if len(a) > 1 and a[1] == b:\n    g()"),
+        ("TypeError: 'NoneType' object is not iterable", "return [*a]", "return [*(a or [])]"),
+        (
+            "AttributeError: x",
+            "c = g()\na.add(c)\nreturn c",
+            "c = g()\nif a is None:\n    return c\na.add(c)\nreturn c",
+        ),
         ("KeyError: 'x'", "return a[b]", "return a.get(b)"),
         ("StopIteration", "yield next(a)", "try:\n    yield next(a)\nexcept StopIteration:\n    return"),
         *(

@@ -2,13 +2,22 @@
 
 import re
 import textwrap
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from itertools import takewhile
 
 from assay.coder.small.briefing import Briefing
 from assay.coder.small.excerpts import Excerpt
-from assay.coder.small.lines import cut_before_change, doubtful_lines, line_edits, next_cut, repeats_change, sites
+from assay.coder.small.lines import (
+    cut_before_change,
+    deciding_lines,
+    doubtful_lines,
+    line_edits,
+    next_cut,
+    repeats_change,
+    sites,
+)
+from assay.coder.small.observation import Observation
 from assay.coder.small.splice import code_in, indentation, partial_rewrites, rewrite_of
 from assay.coder.small.units import Unit
 from assay.core.loop import ask
@@ -23,6 +32,8 @@ MAX_RETYPED_TOKENS = 14
 MAX_CASE_TOKENS = 48
 # By round: the likeliest reply first, then samples.
 TEMPERATURES = (0, 0.7, 0.7, 0.9)
+# A reply of one line costs far less than its prompt, so the likeliest line gets this many samples more.
+MORE_SAMPLES = 2
 SYSTEM = "You are an expert programmer."
 
 # Where a function has ended and a model would go on with examples.
@@ -34,6 +45,7 @@ _COMMENT = re.compile(r"  # .*|(?<=;) +//.*")
 Replies = AsyncIterator[list[list[str]]]
 # A way is given an excerpt, and how often that has been through all the ways.
 Way = Callable[[Excerpt, int], Replies]
+Observe = Callable[[Unit], Awaitable[Observation]]
 
 
 class TurnStoppedError(Exception):
@@ -43,16 +55,30 @@ class TurnStoppedError(Exception):
 class Asking:
     """Each way to ask is a method."""
 
-    def __init__(self, turn: Turn, briefing: Briefing, prefills: bool) -> None:
+    def __init__(self, turn: Turn, briefing: Briefing, observe: Observe, prefills: bool) -> None:
         self._turn = turn
         self._briefing = briefing
+        self._observe = observe
+        self._observations: dict[Unit, Observation] = {}
         self.prefills = prefills
 
-    def correct(self, excerpt: Excerpt, rounds: int) -> Replies:
-        prompt = self._briefing.to_correct(excerpt)
+    async def correct(self, excerpt: Excerpt, rounds: int) -> Replies:
+        prompt = await self._to_correct(excerpt)
         if excerpt.is_partial and excerpt.unit.name:
-            return self._rewrite_lines(excerpt, prompt, rounds)
-        return self._rewrite(excerpt.unit, prompt, rounds)
+            replies = self._rewrite_lines(excerpt, prompt, rounds)
+        else:
+            replies = self._rewrite(excerpt.unit, prompt, rounds)
+        async for versions in replies:
+            yield versions
+
+    async def correct_line(self, excerpt: Excerpt, rounds: int) -> Replies:
+        """Told which line is wrong, a model changes it. Asked for a longer function, it mostly copies it."""
+        unit = excerpt.unit
+        indexes = self._without_secrets(unit, deciding_lines(excerpt.suspect))
+        samples = [(index, len(TEMPERATURES)) for index in indexes[:1]] * MORE_SAMPLES
+        for index, heat in [*((index, rounds) for index in indexes), *samples]:
+            if new := await self._corrected(excerpt, unit.lines[index], heat):
+                yield [[*unit.lines[:index], *lines, *unit.lines[index + 1 :]] for lines in (new[:1], new)]
 
     def write_afresh(self, excerpt: Excerpt, rounds: int, with_helpers: bool = True) -> Replies:
         """Shown a faulty body, a small model tends to copy it. So here it sees only the declaration."""
@@ -76,16 +102,18 @@ class Asking:
     def patch_line(self, excerpt: Excerpt, rounds: int) -> Replies:
         return self._patch(excerpt, rounds, lambda line: self._briefing.of_line(excerpt.whole, line))
 
-    def patch_in_function(self, excerpt: Excerpt, rounds: int) -> Replies:
-        return self._patch(excerpt, rounds, lambda _: self._briefing.to_correct(excerpt))
+    async def patch_in_function(self, excerpt: Excerpt, rounds: int) -> Replies:
+        prompt = await self._to_correct(excerpt)
+        async for versions in self._patch(excerpt, rounds, lambda _: prompt):
+            yield versions
 
     async def add_case(self, excerpt: Excerpt, rounds: int) -> Replies:
-        """Many a fix is one more `if`. The model writes one above the likeliest line, and one at the top."""
-        unit, prompt = excerpt.unit, self._briefing.to_correct(excerpt)
-        margin, likeliest = _margin(unit), doubtful_lines(excerpt.suspect)
-        for index in dict.fromkeys([*likeliest[:1], *sorted(likeliest)[:1]]) if unit.name else ():
+        """Many a fix is one more `if`. Where the failing test's values show its condition, the model gets that."""
+        unit, prompt = excerpt.unit, await self._to_correct(excerpt)
+        margin = _margin(unit)
+        for index, start in _case_starts(excerpt, await self._observed(excerpt)) if unit.name else ():
             indent = indentation(unit.lines[index])
-            opening = _opened(unit, _without(margin, [*unit.lines[:index], f"{indent}if"]))
+            opening = _opened(unit, _without(margin, [*unit.lines[:index], indent + start]))
             old_line = "\n" + unit.lines[index].removeprefix(margin)
             reply = await self._send(prompt, opening, ("\n\n", "\n```", old_line), MAX_CASE_TOKENS, rounds)
             written = [margin + line for line in reply.message.text.split("\n")[opening.count("\n") :]]
@@ -114,8 +142,30 @@ class Asking:
         retyped, _ = await self._retyped(excerpt, indexes[0], cut_before_change(old, new), 0)
         if repeats_change(old, new, retyped):
             return True
-        patched, _ = await self._patched(self._briefing.to_correct(excerpt), old, 0)
-        return repeats_change(old, new, patched)
+        return any(repeats_change(old, new, line) for line in (await self._corrected(excerpt, old, 0))[:1])
+
+    async def _observed(self, excerpt: Excerpt) -> Observation:
+        if excerpt.whole not in self._observations:
+            self._observations[excerpt.whole] = await self._observe(excerpt.whole)
+        return self._observations[excerpt.whole]
+
+    async def _to_correct(self, excerpt: Excerpt) -> str:
+        return self._briefing.to_correct(excerpt, (await self._observed(excerpt)).text)
+
+    async def _corrected(self, excerpt: Excerpt, line: str, rounds: int) -> list[str]:
+        """The lines that the model would put in place of one."""
+        fence, code = _opened(excerpt.unit, ""), line.strip()
+        opening = f"This line is wrong:\n{fence}\n{code}\n```\nIt should be:\n{fence}\n"
+        prompt = await self._to_correct(excerpt)
+        reply = await self._send(prompt, opening, ("\n```", "\n\n"), 24 + len(code) // 2, rounds)
+        written = reply.message.text.split("\n")[opening.count("\n") :]
+        if reply.finish != "complete":
+            written = written[:-1]
+        lines = textwrap.dedent("\n".join(_COMMENT.sub("", new).rstrip() for new in written)).splitlines()
+        # Out of its list, an item loses its comma.
+        if lines and code.endswith(",") and not lines[-1].endswith(","):
+            lines[-1] += ","
+        return [indentation(line) + new for new in lines if new]
 
     async def _retyped(self, excerpt: Excerpt, index: int, cut: int, rounds: int) -> tuple[str, bool]:
         """A line as the model finishes it from `cut`, and whether it came to the end."""
@@ -192,6 +242,18 @@ class Asking:
         if reply is None:
             raise TurnStoppedError
         return reply
+
+
+def _case_starts(excerpt: Excerpt, observation: Observation) -> list[tuple[int, str]]:
+    """How a new `if` may start, each with the index of the line that it goes above: the likeliest, or the first."""
+    weights, starts = excerpt.suspect.weights, []
+    for case in observation.cases:
+        if indexes := excerpt.indexes_of(case.indexes):
+            likeliest = max(indexes, key=lambda index: weights[index])
+            starts += [(index, f"if {case.condition}:") for index in (likeliest, indexes[0])]
+    if not starts and (doubtful := doubtful_lines(excerpt.suspect)):
+        starts = [(doubtful[0], "if"), (min(doubtful), "if")]
+    return list(dict.fromkeys(starts))
 
 
 def _added(reply: Reply, opening: str) -> str:

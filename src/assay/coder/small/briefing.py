@@ -41,11 +41,11 @@ class Briefing:
     # The lines that earlier attempts changed with success, as (old, new).
     examples: Sequence[tuple[str, str]] = ()
 
-    def to_correct(self, excerpt: Excerpt) -> str:
+    def to_correct(self, excerpt: Excerpt, observed: str = "") -> str:
         about, code = self._about(excerpt.whole), fenced(excerpt.unit)
         if self._is_update:
             return f"{about}\n\nThis code is out of date:\n{code}\nUpdate it."
-        return f"{about}\n\nThis code has a bug:\n{code}\nFix the bug."
+        return "\n".join(filter(None, (f"{about}\n\nThis code has a bug:", code, observed, "Fix the bug.")))
 
     def to_write(self, unit: Unit, with_helpers: bool = True) -> str:
         return f"{self._about(unit, with_helpers)}\n\nWrite `{unit.name or unit.path}`."

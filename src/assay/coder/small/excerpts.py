@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from assay.coder.small.ranking import Suspect
@@ -73,6 +73,10 @@ class Excerpt:
                 if following is not None:
                     restored[following:following] = new
         return restored
+
+    def indexes_of(self, origins: Collection[int]) -> list[int]:
+        """Where these lines of the whole stand in the excerpt's body, as far as they are shown."""
+        return [index for index in range(self.unit.head, len(self._origins)) if self._origins[index] in origins]
 
     def _head(self) -> list[tuple[str, int | None]]:
         """The declaration, with only the start of its documentation."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from assay.coder.small.injection import is_python_function
 from assay.coder.small.lines import doubtful_lines
@@ -25,6 +26,11 @@ _COUNTER = re.compile(r"\s*\w+ [-+]= 1;?$")
 Sieve = Callable[[Unit, Sequence[Sequence[str]]], Awaitable[list[bool]]]
 
 
+class Guess(NamedTuple):
+    likelihood: float
+    version: Version
+
+
 class Guesses:
     """What is left to try. Hundreds of guesses for a Python function share one run, and only its survivors come out."""
 
@@ -32,8 +38,9 @@ class Guesses:
         self._clues = clues
         self._sieve = sieve
         self._unsieved = [suspect for suspect in suspects if is_python_function(suspect.unit)]
-        self._survivors: list[Version] = []
-        self._untested = guesses(suspects, clues)
+        self._survivors: list[Guess] = []
+        others = [suspect for suspect in suspects if suspect not in self._unsieved]
+        self._untested = _likeliest([guess for suspect in others for guess in guesses(suspect, clues)], MAX_GUESSES)
 
     def __bool__(self) -> bool:
         return bool(self._survivors or self._unsieved or self._untested)
@@ -41,25 +48,28 @@ class Guesses:
     async def take(self) -> list[Version]:
         while self._unsieved and not self._survivors:
             suspect = self._unsieved.pop(0)
-            versions = guesses([suspect], self._clues, MAX_SIEVED)
-            passes = await self._sieve(suspect.unit, [lines for _, lines in versions]) if versions else []
-            self._survivors = [version for version, passed in zip(versions, passes, strict=False) if passed]
-            self._untested = [version for version in self._untested if version not in versions[: len(passes)]]
+            found = guesses(suspect, self._clues)
+            passes = await self._sieve(suspect.unit, [lines for _, (_, lines) in found]) if found else []
+            self._survivors = [guess for guess, passed in zip(found, passes, strict=False) if passed]
+            self._untested = _likeliest([*self._untested, *found[len(passes) : MAX_GUESSES]], MAX_GUESSES)
         waiting = self._survivors or self._untested
         batch = waiting[:GUESSES_PER_ATTEMPT]
         del waiting[:GUESSES_PER_ATTEMPT]
-        return batch
+        return [guess.version for guess in batch]
 
 
-def guesses(suspects: Sequence[Suspect], clues: Clues | None = None, most: int = MAX_GUESSES) -> list[Version]:
-    """Versions of the suspects that each differ by one small change, likeliest first."""
-    scored = [
-        (suspect.score * (0.2 + suspect.weights[index]) / (HALF_LIFE + position), suspect.unit, list(lines))
-        for suspect in suspects
-        if not suspect.unit.is_new
-        for position, (lines, index) in enumerate(_mutants(suspect, clues or Clues()).items())
+def guesses(suspect: Suspect, clues: Clues) -> list[Guess]:
+    """Versions of a suspect that each differ by one small change, likeliest first."""
+    mutants = {} if suspect.unit.is_new else _mutants(suspect, clues)
+    found = [
+        Guess(suspect.score * (0.2 + suspect.weights[index]) / (HALF_LIFE + position), (suspect.unit, list(lines)))
+        for position, (lines, index) in enumerate(mutants.items())
     ]
-    return [(unit, lines) for _, unit, lines in sorted(scored, key=lambda entry: -entry[0])[:most]]
+    return _likeliest(found, MAX_SIEVED)
+
+
+def _likeliest(found: list[Guess], most: int) -> list[Guess]:
+    return sorted(found, key=lambda guess: -guess.likelihood)[:most]
 
 
 def _mutants(suspect: Suspect, clues: Clues) -> dict[tuple[str, ...], int]:

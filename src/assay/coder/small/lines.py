@@ -23,6 +23,8 @@ _HINGE = re.compile(
 _OPERATOR = re.compile(r"\s*(?:[-+*/%<>=!&|^]+|and|or)")
 _ASSIGNED = re.compile(r"\s*(?:const |let |var |for )?([\w, \[\]{}()]+?) (?::?=|in|of) ")
 _TOKEN = re.compile(r"\s*(?:\w+|[-+*/%<>=!&|^]+|\S)")
+_RAISES = re.compile(r"\s*(raise|throw)\b")
+_CONDITION = re.compile(r"[\s}]*(if|elif|else if)\b")
 _NO_LOGIC = re.compile(r"""\s*(#|//|/?\*|import\b|from\b|\W*(else|try|finally|pass)?\W*$)""")
 
 
@@ -32,6 +34,15 @@ def doubtful_lines(suspect: Suspect) -> list[int]:
     indexes = [i for i in range(unit.head, len(unit.lines)) if weights[i] and not _NO_LOGIC.match(unit.lines[i])]
     indexes = [i for i in indexes if len(unit.lines[i]) <= MAX_LINE_CHARS]
     return sorted(indexes, key=lambda i: -weights[i])[:MAX_LINES]
+
+
+def deciding_lines(suspect: Suspect) -> list[int]:
+    """The few likeliest lines. For one that raises, the fault mostly lies in the condition above it."""
+    lines, found = suspect.unit.lines, []
+    for index in doubtful_lines(suspect):
+        is_guarded = _RAISES.match(lines[index]) and _CONDITION.match(lines[index - 1])
+        found.append(index - 1 if is_guarded else index)
+    return list(dict.fromkeys(found))[:MAX_SITES]
 
 
 def sites(suspect: Suspect, task: str) -> list[int]:

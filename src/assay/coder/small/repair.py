@@ -16,6 +16,7 @@ from assay.coder.small.excerpts import Excerpt
 from assay.coder.small.guesses import Guesses
 from assay.coder.small.imports import with_imports
 from assay.coder.small.intent import Task
+from assay.coder.small.observation import Observation
 from assay.coder.small.patterns.function import Clues
 from assay.coder.small.ranking import Ranking, Suspect
 from assay.coder.small.schedule import Proposal, Schedule
@@ -102,13 +103,19 @@ class Repair(Strategy):
         self._ranking = await in_thread(Ranking, self._sources, self._task, results, suspicion, informed=is_informed)
         suspects = [s for s in self._ranking.suspects if self._refusals[s.unit.path] < MAX_REFUSALS]
         briefing = Briefing(self._task, self._ranking, results, self._examples)
-        self._asking = Asking(self._turn, briefing, self._turn.profile.prefill and "prefill" not in rules.without)
+        prefills = self._turn.profile.prefill and "prefill" not in rules.without
+        self._asking = Asking(self._turn, briefing, self._observe, prefills)
         guessing = partial(Guesses, clues=Clues.of(self._ranking.failures, self._sources.texts), sieve=self._sieve)
         self._schedule.aim(suspects, self._asking, guessing, self._task.intent, search.is_steered)
         self._is_aimed = True
         if suspects:
             names = [suspect.unit.title for suspect in suspects[:3]]
             self._turn.emit(Notice(f"Likeliest to need the change: {', '.join(dict.fromkeys(names))}."))
+
+    async def _observe(self, unit: Unit) -> Observation:
+        if self._task.intent == "update":  # What matters there is the new interface, which the prompt shows.
+            return Observation()
+        return await self._trials.observe(unit, self._sources.texts.get(unit.path, ""))
 
     async def _sieve(self, unit: Unit, versions: Sequence[Sequence[str]]) -> list[bool]:
         await self._search.go_to(self._search.best)
@@ -172,7 +179,7 @@ class Repair(Strategy):
     async def _keep_confirmed(self, found: list[Candidate]) -> bool:
         self._passing += [candidate for candidate in found if candidate not in self._passing]
         for unit in dict.fromkeys(candidate.unit for candidate in found):
-            await self._observe([candidate for candidate in self._passing if candidate.unit == unit])
+            await self._compare([candidate for candidate in self._passing if candidate.unit == unit])
         for candidate in [candidate for candidate in self._passing if candidate.behaviour.breaks_doctest]:
             self._reject(candidate, f"it breaks a doctest of {candidate.unit.name}")
         while choice := await choose(self._passing, self._model_agrees):
@@ -186,7 +193,7 @@ class Repair(Strategy):
             self._reject(choice.candidate, "its verdict is not a pass, as when it singles out a test's input")
         return False
 
-    async def _observe(self, rivals: list[Candidate]) -> None:
+    async def _compare(self, rivals: list[Candidate]) -> None:
         if not self._trials.is_confined:
             return
         unit, trials = rivals[0].unit, self._trials

@@ -15,6 +15,8 @@ MAX_SUSPECTS = 6
 # Below this lies code that no failing test ran.
 MIN_SHARE_OF_BEST = 0.15
 MAX_EXCERPT_CHARS = 3_000
+# Such a function costs no more to rewrite than a few of its lines cost to correct.
+SHORT_BODY_LINES = 5
 # What an attempt by the model is taken to cost until one has been timed: about right for a laptop's CPU.
 UNTIMED_MODEL_SECONDS = 20.0
 
@@ -105,8 +107,11 @@ class Schedule:
             ways = [(ask.patch_line, "patching"), (ask.patch_in_function, "patching"), (ask.correct, "")]
             ways += [(ask.write_afresh, ""), (ask.retype, "retyping")]
         else:
-            ways = [(ask.correct, ""), (ask.patch_in_function, "patching"), (ask.add_case, "patching")]
+            ways = [(ask.correct_line, "patching"), (ask.add_case, "patching")]
+            is_short = len(unit.lines) - unit.head <= SHORT_BODY_LINES
+            ways.insert(0 if is_short else len(ways), (ask.correct, ""))
             ways += [(ask.write_afresh, ""), (ask.retype, "retyping"), (ask.finish, "retyping")]
+            ways.append((ask.patch_in_function, "patching"))
         off = {*self._without, *(() if ask.prefills else ("patching", "retyping"))}
         needs_whole = () if unit.name and not excerpt.is_partial else (ask.write_afresh, ask.finish)
         return [way for way, mechanism in ways if mechanism not in off and way not in needs_whole]

@@ -12,6 +12,7 @@ from assay.checks.run.targets import MAX_TARGETS, can_run_only
 from assay.checks.suspects import Suspicion, measure_suspicion, neighbours, tests_around
 from assay.coder.search.search import CANDIDATE_SLOWDOWN, Search, Standing
 from assay.coder.small.injection import report_of
+from assay.coder.small.observation import Observation, observe
 from assay.coder.small.units import Unit
 from assay.core.events import Emit
 from assay.core.threads import in_thread
@@ -87,6 +88,15 @@ class Trials:
         if result := self._failing_tests():
             targets = tests_around(self._runner.workspace, result, result.failures)
             await self._run_on_copy(result, targets, self._emit, replaced)
+
+    async def observe(self, unit: Unit, source: str) -> Observation:
+        """What a Python function is given in the failing tests. Empty if the tests cannot be run that way."""
+        result = self._failing_tests()
+        if result is None or not self.is_confined:
+            return Observation()
+        targets = tests_around(self._runner.workspace, result, result.failures)
+        run_with = partial(self._run_on_copy, result, targets, lambda event: None)
+        return await observe(unit, source, result.failures, self.temp, run_with)
 
     async def sieve(self, unit: Unit, source: str, versions: Sequence[Sequence[str]]) -> list[bool]:
         """Whether each version of a Python function passes the failing tests and their neighbours, all in one run.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from assay.coder.small.patterns.function import Function, most_similar
 
 _CONVERSIONS = ("list", "tuple", "int", "float", "str", "abs", "sorted")
-_METHODS = ("strip", "lower", "copy")
+_METHODS = ("strip", "lower", "upper", "copy")
 _RELATIVES = (
     ("match", "fullmatch", "search"),
     ("strip", "lstrip", "rstrip"),
@@ -55,6 +55,8 @@ def _falsy_for_none(function: Function, node: ast.expr) -> Iterator[str]:
             yield f"{function.operand(default)} if {function.operand(value)} is None else {function.operand(value)}"
         case ast.Call(func=ast.Name(id="hasattr"), args=[value, name]):
             yield f"getattr({function.text(value)}, {function.text(name)}, None)"
+        case ast.Call(func=ast.Attribute(value=holder, attr="get"), args=[key]) if _is_condition(function, node):
+            yield f"{function.operand(key)} in {function.operand(holder)}"
 
 
 def _wrong_name(function: Function, node: ast.expr) -> Iterator[str]:
@@ -77,6 +79,9 @@ def _related_function(function: Function, node: ast.expr) -> Iterator[str]:
             yield from (text.removesuffix(name) + other for other in family if other != name)
     if isinstance(node, ast.Subscript) and _is_read(node) and "KeyError" in function.clues.raised:
         yield f"{function.text(node.value)}.get({function.text(node.slice)})"
+    if isinstance(node, ast.Attribute) and node.attr in ("__name__", "__qualname__") and _is_read(node):
+        holder = function.text(node.value)  # Not all that can be called has a name.
+        yield f'getattr({holder}, "{node.attr}", repr({holder}))'
 
 
 def _forgotten_argument(function: Function, node: ast.expr) -> Iterator[str]:
@@ -119,6 +124,10 @@ def _misplaced_bracket(function: Function, node: ast.expr) -> Iterator[str]:
         text, first = function.text(node), function.text(node.left.left)
         if rest := re.fullmatch(rf"({re.escape(first)} \S+ )(.+)", text):
             yield f"{rest[1]}({rest[2]})"
+    match node:
+        case ast.BoolOp(op=ast.Or(), values=[ast.BoolOp(op=ast.And(), values=[*guards, last]), *others]):
+            either = " or ".join(map(function.operand, [last, *others]))
+            yield " and ".join([*map(function.operand, guards), f"({either})"])
     if isinstance(node, ast.Call):
         for inner in ast.walk(node):
             if isinstance(inner, ast.BinOp) and isinstance(function.parents[inner], ast.Call):
@@ -154,9 +163,17 @@ def _incomplete_condition(function: Function, node: ast.expr) -> Iterator[str]:
             yield f"len({holder}) > {key} and {joinable}"
         if "KeyError" in function.clues.raised:
             yield f"{key} in {holder} and {joinable}"
-    for name in function.names_in(node) or function.names_at(node):
+    for name in function.values_in(node) or function.names_at(node):
         yield from (f"{name} and {joinable}", f"not {name} or {text}")
         yield from (f"{name} is not None and {joinable}", f"{name} is None or {text}")
+
+
+def _no_fallback(function: Function, node: ast.expr) -> Iterator[str]:
+    """A value that may be None is used as a container, a text or a number."""
+    if isinstance(node, (ast.Name, ast.Attribute, ast.Call)) and _is_read(node) and function.clues.met_none:
+        parent = function.parents[node]
+        if not isinstance(parent, ast.Expr) and getattr(parent, "func", None) is not node:
+            yield from (f"({function.text(node)} or {empty})" for empty in ("[]", "{}", '""', "0"))
 
 
 def _needless_condition(function: Function, node: ast.expr) -> Iterator[str]:
@@ -204,6 +221,7 @@ EXPRESSION_PATTERNS: tuple[Callable[[Function, ast.expr], Iterator[str]], ...] =
     _misplaced_bracket,
     _number_off_by_one,
     _similar_name,
+    _no_fallback,
     _missing_call,
     _incomplete_condition,
     _needless_call,

@@ -28,13 +28,16 @@ class Clues:
     expected: Sequence[str] = ()
     # The text of each file, by path.
     texts: Mapping[str, str] = field(default_factory=dict)
+    # An error says that None was used as something else.
+    met_none: bool = False
 
     @classmethod
     def of(cls, failures: Sequence[Failure], texts: Mapping[str, str]) -> "Clues":
         messages = " ".join(failure.message for failure in failures)
         raised = _CATCHABLE.findall(_NOT_RAISED.sub("", messages))
         expected = [found[1] or found[2] for found in _NOT_RAISED.finditer(messages)]
-        return cls(list(dict.fromkeys(raised))[:MAX_ERRORS], list(dict.fromkeys(expected))[:MAX_ERRORS], texts)
+        raised, expected = (list(dict.fromkeys(errors))[:MAX_ERRORS] for errors in (raised, expected))
+        return cls(raised, expected, texts, "NoneType" in messages)
 
 
 class Function:
@@ -86,6 +89,11 @@ class Function:
     def names_in(self, node: ast.expr | ast.stmt) -> list[str]:
         used = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
         return [name for name in self.names_at(node) if name in used]
+
+    def values_in(self, node: ast.expr | ast.stmt) -> list[str]:
+        """Its variables, and the attributes of `self` that it reads."""
+        read = {ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)}
+        return [*self.names_in(node), *(f"self.{name}" for name in self.attributes if f"self.{name}" in read)]
 
     def is_in_loop(self, node: ast.AST) -> bool:
         while node in self.parents:

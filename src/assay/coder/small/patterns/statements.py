@@ -21,7 +21,7 @@ _REFUSALS = (
 
 def _unguarded(function: Function, node: ast.stmt) -> Iterator[list[str]]:
     """A statement should not run for an empty or a missing value."""
-    for name in function.names_in(node) if isinstance(node, _SIMPLE) else ():
+    for name in function.values_in(node) if isinstance(node, _SIMPLE) else ():
         for test in (f"{name} is not None", name):
             yield function.with_statement(node, [f"if {test}:", *function.indented(function.lines(node))])
 
@@ -31,9 +31,9 @@ def _no_early_exit(function: Function, node: ast.stmt) -> Iterator[list[str]]:
     if function.unit.name in _COMPARISONS and owner and len(function.parameters) == 2:
         yield _left_early(function, node, f"not isinstance({function.parameters[1]}, {owner})", "return NotImplemented")
     # Without an error to show that a case was forgotten, a new exit only hides the fault.
-    for name in function.names_in(node) if function.clues.raised else ():
+    for name in function.values_in(node) if function.clues.raised else ():
         for test in (f"{name} is None", f"not {name}"):
-            for leave in _exits(function, node, [name, *_NEUTRAL_VALUES]):
+            for leave in _exits(function, node, [*_results(function, node), name, *_NEUTRAL_VALUES]):
                 yield _left_early(function, node, test, leave)
 
 
@@ -72,6 +72,31 @@ def _wrong_order(function: Function, node: ast.stmt) -> Iterator[list[str]]:
             yield function.with_statement(node, [*function.lines(following), *function.lines(node)], following)
 
 
+def _missing_in_branch(function: Function, node: ast.stmt) -> Iterator[list[str]]:
+    """One branch lacks a step that the other takes."""
+    parent, block = function.parents[node], function.block_of(node)
+    if isinstance(parent, ast.If) and node is block[0]:
+        for step in parent.orelse if block is parent.body else parent.body:
+            if isinstance(step, (ast.Expr, ast.Assign, ast.AugAssign)) and function.starts_line(step):
+                yield function.with_statement(node, [*function.lines(step), *function.lines(node)])
+
+
+def _unconverted_argument(function: Function, node: ast.stmt) -> Iterator[list[str]]:
+    """An argument is used several times as a list or a text, but may be an iterator or a path."""
+    if function.parents[node] is function.node:
+        for name in (name for name in function.names_in(node) if name in function.parameters):
+            for conversion in ("list", "str"):
+                yield function.with_statement(node, [f"{name} = {conversion}({name})", *function.lines(node)])
+
+
+def _results(function: Function, node: ast.stmt) -> list[str]:
+    """The variables that the function returns elsewhere, if they have a value by then."""
+    returned = {
+        part.value.id for part in function.parents if isinstance(part, ast.Return) and isinstance(part.value, ast.Name)
+    }
+    return [name for name in function.names_at(node) if name in returned]
+
+
 def _left_early(function: Function, node: ast.stmt, test: str, leave: str) -> list[str]:
     return function.with_statement(node, [f"if {test}:", *function.indented([leave]), *function.lines(node)])
 
@@ -90,4 +115,6 @@ STATEMENT_PATTERNS: tuple[Callable[[Function, ast.stmt], Iterator[list[str]]], .
     _uncaught_error,
     _wrong_block,
     _wrong_order,
+    _missing_in_branch,
+    _unconverted_argument,
 )
