@@ -14,6 +14,7 @@ from assay.coder.small.missing import missing_functions
 from assay.coder.small.sources import Sources
 from assay.coder.small.units import Unit, definitions_for
 from assay.coder.small.words import code_names, relevance
+from assay.source.languages import only_declares
 from assay.toolchains.check import Failure
 from assay.toolchains.layout import is_code
 
@@ -24,8 +25,6 @@ HOP_DECAY = 0.8
 # A name with more definitions than this says nothing of which is meant.
 MAX_NAMESAKES = 25
 
-# Files that hold only types, and never run.
-_DECLARATIONS = (".pyi", ".d.ts")
 _DELEGATION = re.compile(r"return [\w.]+\([\w.]*\)")
 
 
@@ -128,7 +127,7 @@ class Ranking:
         self.changed = {unit.name for unit in self.units if unit.name in words and not unit.is_test}
 
         code = [unit for unit in self.units if not unit.is_test and (is_code(unit.path) or unit.path in named)]
-        code = [unit for unit in code if not unit.path.endswith(_DECLARATIONS) or unit.path in named]
+        code = [unit for unit in code if not only_declares(unit.path) or unit.path in named]
         scores = {unit: 0.5 if unit.path in named else 0.0 for unit in code}
         for unit in scores.keys() & set(self._pointed):
             scores[unit] += 0.3
