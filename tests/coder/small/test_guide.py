@@ -255,17 +255,21 @@ def test_a_reply_that_abbreviates_does_not_end_the_search(project):
     assert run(project, model, files=files, check=[CHECK])[0].verdict == "verified"
 
 
-def test_a_missing_case_is_put_in_above_the_line_that_fails(project):
+@pytest.mark.parametrize(
+    ("failing", "started", "condition"),
+    [("[]", "if not xs:", "if not xs:"), ("[None]", "if", "if None in xs:")],
+    ids=["the values show its condition", "the model writes its condition"],
+)
+def test_a_missing_case_is_put_in_above_the_line_that_fails(project, failing, started, condition):
     code = "def mean(xs):\n    return sum(xs) / len(xs)\n"
     files = {
         "a.py": code,
-        "test_a.py": small_models.unit_tests("from a import mean", "mean([]) == 0", "mean([2]) == 2"),
+        "test_a.py": small_models.unit_tests("from a import mean", f"mean({failing}) == 0", "mean([2]) == 2"),
     }
-    model = small_model(
-        lambda request: " not xs:\n        return 0\n    else:" if request.prefill.endswith(" if") else ""
-    )
+    rest = condition.removeprefix(started) + "\n        return 0\n    else:"
+    model = small_model(lambda request: rest if request.prefill.endswith(f" {started}") else "")
     run(project, model, files=files, check=[CHECK], without=["slips"])
-    assert (project / "a.py").read_text() == code.replace(":\n", ":\n    if not xs:\n        return 0\n")
+    assert (project / "a.py").read_text() == code.replace(":\n", f":\n    {condition}\n        return 0\n")
 
 
 def test_every_request_about_a_failure_starts_with_the_same_words(project):
