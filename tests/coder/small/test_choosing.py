@@ -55,6 +55,28 @@ def test_a_guess_that_only_steps_round_a_crashing_line_is_not_applied(project):
     assert (code, report.verdict) == (wrong, "failed") and "was not applied" in report.text
 
 
+VALID = (
+    "def valid(name, note):\n    ok = True\n    if name:\n        ok &= name.isalpha()\n"
+    "    if note:\n        ok &= {rule}\n    return ok\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "note", "guess"),
+    [
+        ("'/' not in note", "", "a/b", "+        if note:"),
+        ("note != 'a/b'", "kim", "a/b", "note = list(note)"),
+    ],
+    ids=["by a deeper indent", "by a new line above it"],
+)
+def test_a_guess_that_switches_a_rule_off_is_not_applied(project, rule, name, note, guess):
+    wrong = VALID.format(rule=rule)
+    calls = [f"valid({name!r}, {note!r})", "valid('kim', 'hello')", "valid('', 'there')", "not valid('k1', 'hello')"]
+    report, code, _ = fix(project, finisher(), wrong, *calls)
+    assert (code, report.verdict) == (wrong, "failed")
+    assert "was not applied" in report.text and guess in report.text
+
+
 def test_a_guess_that_stops_using_a_value_loses_to_one_that_converts_it(project):
     wrong = (
         "def describe(path, label, verbose=None):\n    depth = len(path.split('/'))\n"

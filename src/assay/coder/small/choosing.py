@@ -29,6 +29,8 @@ class Candidate:
     is_models: bool
     standing: Standing | None = None
     behaviour: Behaviour = field(default_factory=Behaviour)
+    # Whether the old code, less one of its statements, behaves just the same.
+    acts_as_deletion: bool = False
     # None until the model has been asked.
     model_agrees: bool | None = None
 
@@ -60,6 +62,16 @@ class Candidate:
         before, after = (Counter(re.findall(r"[^\W\d]\w*", text)) for text in (old, new))
         drops_name = any(not difflib.get_close_matches(name, after - before, cutoff=0.7) for name in before - after)
         return drops_name or bool(_HIDES_FAULT.search(new))
+
+    @property
+    def switches_off_code(self) -> bool:
+        """It changes results only by moving a line under another condition, or by making it do nothing.
+
+        If that line rejects rare inputs, few calls notice, so the change looks narrow however much it lets through.
+        """
+        old, new = ([line[1:] for line in self.diff_lines if line[0] == sign] for sign in "-+")
+        indents = any(after != before and after.endswith(before) for before in old for after in new if before.strip())
+        return bool(self.behaviour.changed) and (indents or self.acts_as_deletion)
 
 
 @dataclass(frozen=True)
@@ -124,7 +136,7 @@ def _support(guess: Candidate) -> str:
     # A guard, a handler or a new indent would only step round the line.
     if behaviour.only_ends_crashes and list(map(indentation, guess.lines)) == list(map(indentation, guess.unit.lines)):
         return "The line crashed on every call that Assay tried."
-    if behaviour.is_narrow and not guess.is_bold:
+    if behaviour.is_narrow and not guess.is_bold and not guess.switches_off_code:
         share = f"only {behaviour.changed}" if behaviour.changed else "none"
         return f"It changes the result of {share} of {behaviour.reached} calls that Assay made up to run that line."
     return ""

@@ -21,7 +21,7 @@ from assay.coder.small.patterns.function import Clues
 from assay.coder.small.ranking import Ranking, Suspect
 from assay.coder.small.schedule import Proposal, Schedule
 from assay.coder.small.sources import Sources
-from assay.coder.small.splice import fingerprint, replaced, smallest_edit
+from assay.coder.small.splice import deletions, fingerprint, replaced, smallest_edit
 from assay.coder.small.trials import Trials
 from assay.coder.small.units import Unit, Version
 from assay.core.events import Notice
@@ -197,9 +197,13 @@ class Repair(Strategy):
         if not self._trials.is_confined:
             return
         unit, trials = rivals[0].unit, self._trials
-        old, texts = self._sources.texts.get(unit.path, ""), [rival.text for rival in rivals]
-        for rival, behaviour in zip(rivals, await compare(unit, old, texts, trials.temp, trials.run_with), strict=True):
+        old = self._sources.texts.get(unit.path, "")
+        deleted = {text for r in rivals if not r.is_written_by_model for text in deletions(old, unit, r.lines)}
+        texts = [*(rival.text for rival in rivals), *sorted(deleted)]
+        behaviours = await compare(unit, old, texts, trials.temp, trials.run_with)
+        for rival, behaviour in zip(rivals, behaviours, strict=False):
             rival.behaviour = behaviour
+            rival.acts_as_deletion = not all(behaviour.disagreement(other) for other in behaviours[len(rivals) :])
 
     async def _broken_elsewhere(self, candidate: Candidate) -> list[str]:
         if not (self._rules.other_suites and await self._write(candidate)):

@@ -12,6 +12,10 @@ from assay.coder.small.units import Unit, functions, parse_python
 from assay.source.languages import language_of
 
 MAX_PARTS = 6
+# Each is run on every call that compares behaviour.
+MAX_DELETIONS = 4
+
+_EFFECTS = (ast.Assign, ast.AugAssign, ast.Expr, ast.Raise, ast.Assert, ast.Return, ast.Break, ast.Continue)
 
 
 def code_in(reply: str) -> str:
@@ -25,6 +29,26 @@ def replaced(text: str, unit: Unit, lines: Sequence[str]) -> str:
     if unit.is_new and unit.start:
         lines = [""] * (2 if language_of(unit.path) == "python" and not unit.owner else 1) + list(lines)
     return "\n".join([*old[: unit.start], *lines, *old[unit.end :]])
+
+
+def deletions(text: str, unit: Unit, lines: Sequence[str]) -> list[str]:
+    """Versions of a Python file that each skip one statement of `unit`, from where `lines` first differ from it."""
+    tree, old = parse_python(text), text.split("\n")
+    nodes = list(ast.walk(tree)) if tree else []
+    # Without one of these a loop may never end, which would use up the time for comparing.
+    in_loops = {inner for node in nodes if isinstance(node, ast.While) for inner in ast.walk(node)}
+    first = unit.start + max(unit.head, agreeing(unit.lines, lines))
+    starts = []
+    for node in nodes:
+        if isinstance(node, _EFFECTS) and node not in in_loops:
+            starts_line = node.col_offset == len(indentation(old[node.lineno - 1]))
+            if starts_line and first < (node.end_lineno or 0) <= unit.end:
+                starts.append(node.lineno - 1)
+    # A statement that is only skipped leaves the function's closure as it was, so the code can be swapped in.
+    return [
+        "\n".join([*old[:i], f"{indentation(old[i])}if False: {old[i].lstrip()}", *old[i + 1 :]])
+        for i in sorted(starts)[:MAX_DELETIONS]
+    ]
 
 
 def smallest_edit(before: str, after: str) -> tuple[str, str]:
