@@ -1,7 +1,7 @@
 """A candidate that passes the checks must still earn its place."""
 
 import pytest
-from support.small_models import CHECK, finisher, run, unit_tests, writer
+from support.small_models import CHECK, finisher, run, small_model, unit_tests, writer
 
 
 def fix(project, model, code, *assertions, more=None, **options):
@@ -75,6 +75,14 @@ def test_a_guess_that_switches_a_rule_off_is_not_applied(project, rule, name, no
     report, code, _ = fix(project, finisher(), wrong, *calls)
     assert (code, report.verdict) == (wrong, "failed")
     assert "was not applied" in report.text and guess in report.text
+
+
+@pytest.mark.parametrize(("indent", "verdict"), [(4, "failed"), (8, "verified")])
+def test_the_model_confirms_a_new_indent_only_by_writing_it(project, indent, verdict):
+    model = small_model(lambda request: " " * indent + "if note:" if request.prefill.endswith("isalpha()\n") else "")
+    calls = ["valid('', 'a/b')", "valid('kim', 'hello')", "not valid('kim', 'a/b')"]
+    report, _, _ = fix(project, model, VALID.format(rule="'/' not in note"), *calls)
+    assert report.verdict == verdict
 
 
 def test_a_guess_that_stops_using_a_value_loses_to_one_that_converts_it(project):

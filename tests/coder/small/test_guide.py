@@ -299,6 +299,8 @@ def test_a_test_among_rust_code_is_never_a_suspect():
         ("if a <= b[:-1]:", "if a <=", False),
         ("if a < b[:]:", "if a < b[:-1]:", False),
         ("if a < b[:]:", "if a < b[:]", True),
+        ("    if a < b[:-1]:", "if a < b[:-1]:", False),
+        ("    if a < b[:-1]:", "    if a < b[:-1]:", True),
     ],
 )
 def test_a_model_agrees_with_a_guess_only_if_it_writes_all_of_the_change(new, written, agrees):

@@ -139,8 +139,10 @@ class Asking:
         indexes = self._without_secrets(unit, [index for index, line in enumerate(unit.lines) if line == old])
         if not (self.prefills and indexes):
             return False
-        retyped, _ = await self._retyped(excerpt, indexes[0], cut_before_change(old, new), 0)
-        if repeats_change(old, new, retyped):
+        cut = cut_before_change(old, new)
+        retyped, _ = await self._retyped(excerpt, indexes[0], cut, 0)
+        # The model sees a method without its margin, so a line that it starts has none.
+        if repeats_change(old, new, retyped if cut else _margin(unit) + retyped):
             return True
         return any(repeats_change(old, new, line) for line in (await self._corrected(excerpt, old, 0))[:1])
 

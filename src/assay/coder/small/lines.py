@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from assay.coder.small.ranking import Suspect
-from assay.coder.small.splice import agreeing
+from assay.coder.small.splice import agreeing, indentation
 from assay.coder.small.words import code_names, words_of
 
 MAX_LINES = 16
@@ -73,6 +73,8 @@ def cut_before_change(old: str, new: str) -> int:
 
 def repeats_change(old: str, new: str, written: str) -> bool:
     """Whether `written` follows `new` through all that sets it apart from `old`, and for one token beyond."""
+    if indentation(old) != indentation(new) and indentation(written) != indentation(new):
+        return False
     before, after, own = ([token.strip() for token in _TOKEN.findall(line)] for line in (old, new, written))
     start = agreeing(before, after)
     unchanged_end = agreeing(before[start:][::-1], after[start:][::-1])
