@@ -44,6 +44,11 @@ class Candidate:
         return [line for line in lines if not line.startswith("@@")]
 
     @property
+    def _removed_and_added(self) -> tuple[list[str], list[str]]:
+        lines = self.diff_lines
+        return [line[1:] for line in lines if line[0] == "-"], [line[1:] for line in lines if line[0] == "+"]
+
+    @property
     def diff(self) -> str:
         return "\n".join(["```diff", *self.diff_lines, "```"])
 
@@ -58,7 +63,7 @@ class Candidate:
 
         Among hundreds of guesses, one of these often passes by luck, and harms only calls that Assay did not think of.
         """
-        old, new = (" ".join(line[1:] for line in self.diff_lines if line[0] == sign) for sign in "-+")
+        old, new = (" ".join(lines) for lines in self._removed_and_added)
         before, after = (Counter(re.findall(r"[^\W\d]\w*", text)) for text in (old, new))
         drops_name = any(not difflib.get_close_matches(name, after - before, cutoff=0.7) for name in before - after)
         return drops_name or bool(_HIDES_FAULT.search(new))
@@ -69,7 +74,7 @@ class Candidate:
 
         If that line rejects rare inputs, few calls notice, so the change looks narrow however much it lets through.
         """
-        old, new = ([line[1:] for line in self.diff_lines if line[0] == sign] for sign in "-+")
+        old, new = self._removed_and_added
         indents = any(after != before and after.endswith(before) for before in old for after in new if before.strip())
         return bool(self.behaviour.changed) and (indents or self.acts_as_deletion)
 

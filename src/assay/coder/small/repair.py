@@ -198,8 +198,8 @@ class Repair(Strategy):
             return
         unit, trials = rivals[0].unit, self._trials
         old = self._sources.texts.get(unit.path, "")
-        deleted = {text for r in rivals if not r.is_written_by_model for text in deletions(old, unit, r.lines)}
-        texts = [*(rival.text for rival in rivals), *sorted(deleted)]
+        deleted = deletions(old, unit, [rival.lines for rival in rivals if not rival.is_written_by_model])
+        texts = [*(rival.text for rival in rivals), *deleted]
         behaviours = await compare(unit, old, texts, trials.temp, trials.run_with)
         for rival, behaviour in zip(rivals, behaviours, strict=False):
             rival.behaviour = behaviour

@@ -31,24 +31,27 @@ def replaced(text: str, unit: Unit, lines: Sequence[str]) -> str:
     return "\n".join([*old[: unit.start], *lines, *old[unit.end :]])
 
 
-def deletions(text: str, unit: Unit, lines: Sequence[str]) -> list[str]:
-    """Versions of a Python file that each skip one statement of `unit`, from where `lines` first differ from it."""
-    tree, old = parse_python(text), text.split("\n")
-    nodes = list(ast.walk(tree)) if tree else []
+def deletions(text: str, unit: Unit, guesses: Sequence[Sequence[str]]) -> list[str]:
+    """Versions of a Python file that each skip one statement of `unit`, from where a guess first differs from it."""
+    if not guesses or not (tree := parse_python(text)):
+        return []
+    nodes, old = list(ast.walk(tree)), text.split("\n")
     # Without one of these a loop may never end, which would use up the time for comparing.
     in_loops = {inner for node in nodes if isinstance(node, ast.While) for inner in ast.walk(node)}
-    first = unit.start + max(unit.head, agreeing(unit.lines, lines))
-    starts = []
-    for node in nodes:
-        if isinstance(node, _EFFECTS) and node not in in_loops:
-            starts_line = node.col_offset == len(indentation(old[node.lineno - 1]))
-            if starts_line and first < (node.end_lineno or 0) <= unit.end:
-                starts.append(node.lineno - 1)
+    spans = sorted(
+        (node.lineno - 1, node.end_lineno or 0)
+        for node in nodes
+        if isinstance(node, _EFFECTS) and node not in in_loops
+        if node.col_offset == len(indentation(old[node.lineno - 1]))
+    )
+    skipped: set[int] = set()
+    for lines in guesses:
+        first = unit.start + max(unit.head, agreeing(unit.lines, lines))
+        skipped.update([start for start, end in spans if first < end <= unit.end][:MAX_DELETIONS])
     # A statement that is only skipped leaves the function's closure as it was, so the code can be swapped in.
-    return [
-        "\n".join([*old[:i], f"{indentation(old[i])}if False: {old[i].lstrip()}", *old[i + 1 :]])
-        for i in sorted(starts)[:MAX_DELETIONS]
-    ]
+    return sorted(
+        "\n".join([*old[:i], f"{indentation(old[i])}if False: {old[i].lstrip()}", *old[i + 1 :]]) for i in skipped
+    )
 
 
 def smallest_edit(before: str, after: str) -> tuple[str, str]:
